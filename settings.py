@@ -13,6 +13,8 @@ class Settings(BaseSettings):
 
     data: Path | None = None
     """A folder that holds public data sets. It is only read."""
+    downloads: Path | None = None
+    """Where downloaded data sets are kept; by default, in the user's cache folder."""
     offline: bool = False
     """Never download."""
     memory_mb: PositiveInt = 256
