@@ -1,0 +1,1 @@
+"""From a request to a cached result. Nothing here knows Dash."""
