@@ -1,0 +1,1 @@
+"""Readers, generators and featurisers: files and SMILES to `Data`."""

@@ -1,0 +1,1 @@
+"""Plain PyG networks, and one training loop."""

@@ -1,0 +1,32 @@
+"""The networks that can be rebuilt from a name and JSON arguments, with no pickle."""
+
+from pydantic import BaseModel, ConfigDict, JsonValue
+from torch import nn
+
+from ..errors import unknown
+from .convolutional import GAT, GCN, SAGE
+from .graph_network import GraphNetwork, InfectionNetwork
+from .heterogeneous import HeteroSAGE
+from .link import LinkGCN
+
+ARCHITECTURES: dict[str, type[nn.Module]] = {
+    "gcn": GCN,
+    "gat": GAT,
+    "sage": SAGE,
+    "link_gcn": LinkGCN,
+    "hetero_sage": HeteroSAGE,
+    "graph_network": GraphNetwork,
+    "infection_network": InfectionNetwork,
+}
+
+
+class Architecture(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str
+    arguments: dict[str, JsonValue]
+
+    def build(self) -> nn.Module:
+        if self.name not in ARCHITECTURES:
+            raise unknown("architecture", self.name, ARCHITECTURES)
+        return ARCHITECTURES[self.name](**self.arguments)

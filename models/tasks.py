@@ -1,0 +1,107 @@
+"""What differs between node, graph and link tasks: which outputs meet which labels, and their scores."""
+
+import inspect
+from collections.abc import Iterable
+from typing import Any, Literal, TypeAlias
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch_geometric.data import Data, HeteroData
+from torch_geometric.loader import DataLoader
+
+from ..errors import GlassgraphError
+from ..graphs.graph_set import GraphSet
+
+Task: TypeAlias = Literal[
+    "node_classification",
+    "node_regression",
+    "graph_classification",
+    "graph_regression",
+    "link_classification",
+    "link_regression",
+]
+
+
+def run(model: nn.Module, graph: Data | HeteroData) -> Any:
+    """Call the model with the graph's attributes that its `forward` names."""
+    names = inspect.signature(model.forward).parameters
+    return model(**{name: getattr(graph, name, None) for name in names})
+
+
+def main_output(result: Any) -> Tensor:
+    """The task's output as rows × columns: a tuple's first member, or that of the one node type."""
+    if isinstance(result, tuple):
+        result = result[0]
+    if isinstance(result, dict):
+        (result,) = result.values()
+    rows: Tensor = result.reshape(len(result), -1)
+    return rows
+
+
+class Part:
+    """One split of a data set: its batches, and the labelled rows of each."""
+
+    def __init__(self, graphs: GraphSet, task: Task, split: str) -> None:
+        self._task = task
+        self._rows: list[int] | slice = slice(None)
+        self._data = graphs.data
+        positions = (graphs.splits or {}).get(split, [])
+        if isinstance(graphs.data, list):
+            self._data = [graphs.data[position] for position in positions]
+        elif task.startswith("link"):
+            self._rows = positions
+        else:
+            mask = _labelled_store(graphs.data).get(f"{split}_mask", torch.zeros(0))
+            positions = self._rows = mask.nonzero().flatten().tolist()
+        if not positions:
+            raise GlassgraphError(f"The data has no {split!r} examples. Give it a {split!r} split.")
+
+    def batches(self, size: int = 512, shuffle: bool = False) -> Iterable[Data | HeteroData]:
+        if not isinstance(self._data, list):
+            return [self._data]
+        loader: Iterable[Data] = DataLoader(self._data, batch_size=size, shuffle=shuffle)
+        return loader
+
+    def outputs(self, result: Any) -> Tensor:
+        return main_output(result)[self._rows]
+
+    def labels(self, batch: Data | HeteroData) -> Tensor:
+        labels: Tensor = batch.edge_label if self._task.startswith("link") else _labelled_store(batch).y
+        return labels[self._rows]
+
+
+def loss(task: Task, outputs: Tensor, labels: Tensor) -> Tensor:
+    if task.endswith("regression"):
+        return F.mse_loss(outputs, labels.reshape(outputs.shape).to(outputs.dtype))
+    if outputs.size(1) == 1:
+        return F.binary_cross_entropy_with_logits(outputs, labels.reshape(outputs.shape).to(outputs.dtype))
+    return F.cross_entropy(outputs, labels.flatten().long())
+
+
+def predicted_classes(outputs: Tensor) -> Tensor:
+    return (outputs[:, 0] > 0).long() if outputs.size(1) == 1 else outputs.argmax(dim=1)
+
+
+@torch.no_grad()
+def evaluate(model: nn.Module, graphs: GraphSet, task: Task, split: str) -> dict[str, float]:
+    """RMSE for regression; else accuracy, and for links the area under the ROC curve as well."""
+    model.eval()
+    part = Part(graphs, task, split)
+    pairs = [(part.outputs(run(model, batch)), part.labels(batch)) for batch in part.batches()]
+    outputs, labels = (torch.cat(column) for column in zip(*pairs, strict=True))
+    if task.endswith("regression"):
+        return {"rmse": loss(task, outputs, labels).sqrt().item()}
+    metrics = {"accuracy": (predicted_classes(outputs) == labels.flatten()).double().mean().item()}
+    if task.startswith("link") and outputs.size(1) == 1:
+        from sklearn.metrics import roc_auc_score
+
+        metrics["auroc"] = float(roc_auc_score(labels, outputs[:, 0]))
+    return metrics
+
+
+def _labelled_store(graph: Data | HeteroData) -> Any:
+    for store in graph.stores:
+        if "y" in store:
+            return store
+    raise GlassgraphError("The data has no labels. Give it an attribute `y`.")

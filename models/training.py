@@ -1,0 +1,138 @@
+"""One training loop for node, graph and link tasks. It never looks at the test split."""
+
+import copy
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.data import Data
+
+from ..errors import GlassgraphError
+from ..graphs.graph_set import GraphSet
+from .tasks import Part, Task, loss, run
+
+Progress = Callable[[float], None]
+"""Called after each epoch with the share done. An exception from it ends the training."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    epochs: int = 200
+    patience: int = 50
+    """Stop after this many epochs with no better validation loss."""
+    learning_rate: float = 0.01
+    anneal: bool = False
+    """Lower the learning rate to 0 along a cosine."""
+    weight_decay: float = 5e-4
+    decay_only: str = ""
+    """Decay only the parameters whose names start with this."""
+    l1_penalty: float = 0.0
+    batch_size: int = 32
+    """For a list of graphs; a single graph is one batch."""
+    restarts: int = 1
+    """Train from this many initialisations and keep the one with the best validation loss."""
+    seed: int = 0
+    extra_loss: Callable[[Any, Data], Tensor] | None = None
+    """A further term, from all that the model returned and the batch."""
+
+
+def train(
+    build: Callable[[], nn.Module],
+    graphs: GraphSet,
+    task: Task,
+    schedule: Schedule,
+    progress: Progress | None = None,
+) -> nn.Module:
+    """The model at its best validation loss, on the CPU and in eval mode."""
+    report = progress or (lambda share: None)
+    trials = []
+    for restart in range(schedule.restarts):
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(schedule.seed + restart)
+            trial = _Trial(build(), graphs, task, schedule)
+            for epoch in range(1, schedule.epochs + 1):
+                trial.run_epoch()
+                report((restart + epoch / schedule.epochs) / schedule.restarts)
+                if trial.epochs_since_best >= schedule.patience:
+                    break
+        trials.append(trial)
+    model = min(trials, key=lambda trial: trial.best_loss).best_model()
+    report(1.0)
+    return model
+
+
+class _Trial:
+    """The training of one initialisation."""
+
+    def __init__(self, model: nn.Module, graphs: GraphSet, task: Task, schedule: Schedule) -> None:
+        self.model, self.task, self.schedule = model, task, schedule
+        self.training, self.validation = Part(graphs, task, "train"), Part(graphs, task, "val")
+        self.validation_batches = list(self.validation.batches())
+        self.best_loss, self.epochs_since_best = math.inf, 0
+        self.best_weights: dict[str, Tensor] | None = None
+
+        groups = [
+            {"params": [weight], "weight_decay": schedule.weight_decay * name.startswith(schedule.decay_only)}
+            for name, weight in model.named_parameters()
+        ]
+        self.optimizer = torch.optim.Adam(groups, lr=schedule.learning_rate, fused=True)
+        self.annealing = torch.optim.lr_scheduler.CosineAnnealingLR(self.optimizer, schedule.epochs)
+
+        # A linear head learns standardised targets, and takes the real unit into its weights afterwards.
+        head = getattr(model, "head", None)
+        self.head = head if task.endswith("regression") and isinstance(head, nn.Linear) else None
+        if self.head is not None:
+            labels = torch.cat([self.training.labels(batch) for batch in self.training.batches()])
+            labels = labels.reshape(-1, self.head.out_features).float()
+            spread, self.mean = torch.std_mean(labels, dim=0, correction=0)
+            self.scale = spread.where(spread > 0, 1.0)
+
+    def run_epoch(self) -> None:
+        self.model.train()
+        for batch in self.training.batches(self.schedule.batch_size, shuffle=True):
+            self.optimizer.zero_grad()
+            total = self._loss(self.training, batch)[0]
+            if self.schedule.l1_penalty:
+                total = total + self.schedule.l1_penalty * sum(w.abs().sum() for w in self.model.parameters())
+            total.backward()
+            self.optimizer.step()
+        if self.schedule.anneal:
+            self.annealing.step()
+        self._validate()
+
+    @torch.no_grad()
+    def best_model(self) -> nn.Module:
+        if self.best_weights is None:
+            raise GlassgraphError(
+                "Training never reached a finite validation loss. "
+                "Check the features and labels for missing values, or lower the learning rate."
+            )
+        self.model.load_state_dict(self.best_weights)
+        if self.head is not None:
+            self.head.weight.mul_(self.scale[:, None])
+            self.head.bias.mul_(self.scale).add_(self.mean)
+        return self.model.eval()
+
+    @torch.no_grad()
+    def _validate(self) -> None:
+        self.model.eval()
+        losses = [self._loss(self.validation, batch) for batch in self.validation_batches]
+        mean = sum(value.item() * rows for value, rows in losses) / sum(rows for _, rows in losses)
+        self.epochs_since_best += 1
+        if mean < self.best_loss:
+            self.best_loss, self.epochs_since_best = mean, 0
+            self.best_weights = copy.deepcopy(self.model.state_dict())
+
+    def _loss(self, part: Part, batch: Data) -> tuple[Tensor, int]:
+        """The batch's mean loss, and the number of rows behind it."""
+        result = run(self.model, batch)
+        outputs, labels = part.outputs(result), part.labels(batch)
+        if self.head is not None:
+            labels = (labels.reshape(outputs.shape) - self.mean) / self.scale
+        total = loss(self.task, outputs, labels)
+        if self.schedule.extra_loss is not None:
+            total = total + self.schedule.extra_loss(result, batch)
+        return total, len(outputs)
