@@ -1,0 +1,47 @@
+"""The built-in cases: a recipe and trained weights for each."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import torch
+
+from .. import bundle
+from ..errors import unknown
+from ..models.training import Progress
+from .recipe import Recipe
+from .recipes import RECIPES
+
+if TYPE_CHECKING:
+    from ..case import Case
+
+__all__ = ["RECIPES", "Recipe", "load", "retrain"]
+
+
+def load(name_or_folder: str | Path, device: str | torch.device | None = None) -> "Case":
+    """Open a gallery case by its name, or a bundle by its folder. A name wins over a folder so named."""
+    if isinstance(name_or_folder, str):
+        if name_or_folder in RECIPES:
+            name_or_folder = RECIPES[name_or_folder].folder
+        elif not _is_folder(name_or_folder):
+            raise unknown("case", name_or_folder, RECIPES)
+    return bundle.read(name_or_folder).to_case(device)
+
+
+def retrain(name: str, out: str | Path | None = None, progress: Progress | None = None) -> dict[str, float]:
+    """Run a recipe and return its metrics. The bundle goes to `out`, or else replaces the shipped one."""
+    if name not in RECIPES:
+        raise unknown("recipe", name, RECIPES)
+    recipe = RECIPES[name]
+    folder, overwrite = (recipe.folder, True) if out is None else (Path(out), False)
+    bundle.check_destination(folder, overwrite)
+    made = recipe.make(progress)
+    bundle.save(made, folder, overwrite)
+    return made.card.metrics
+
+
+def _is_folder(text: str) -> bool:
+    try:
+        # An empty path would mean the working directory.
+        return bool(text) and Path(text).is_dir()
+    except OSError:
+        return False
