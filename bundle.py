@@ -10,7 +10,7 @@ import os
 import re
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Final, Literal
 
 import safetensors.torch
 import torch
@@ -28,7 +28,7 @@ from .models.tasks import Task, main_output, run
 if TYPE_CHECKING:
     from .case import Case
 
-VERSION = 1
+VERSION: Final = 1
 MANIFEST = "manifest.json"
 _REFERENCES = 5
 # Everything that a save writes beside the manifest, be it a save that was killed.
@@ -120,7 +120,8 @@ class Bundle:
 def check_destination(folder: str | Path, overwrite: bool = False) -> None:
     """Refuse a folder that `save` would refuse; call it before long work."""
     folder = Path(folder)
-    if (folder / MANIFEST).exists():
+    # Other programs have files named manifest.json too.
+    if (folder / MANIFEST).is_file() and any(map(_is_ours, folder.iterdir())):
         if not overwrite:
             raise GlassgraphError(f"{folder} already holds a bundle. Choose another folder, or remove it.")
     elif folder.exists() and (not folder.is_dir() or not all(map(_is_ours, folder.iterdir()))):

@@ -140,7 +140,10 @@ _RECIPES = [
         data_set="solubility",
         architecture="graph_network",
         arguments={"features": len(ATOM_FEATURES), "edge_features": len(BOND_FEATURES), "outputs": 1},
-        schedule=Schedule(epochs=150, patience=150, learning_rate=3e-3, anneal=True, weight_decay=1e-4),
+        # Chosen by four-fold cross-validation inside the first 789 rows.
+        schedule=Schedule(
+            epochs=300, patience=300, learning_rate=3e-3, anneal=True, weight_decay=1e-3, restarts=3
+        ),
         opening=lambda model, graphs: SUCROSE,
     ),
     _infection("infection", "max"),
