@@ -167,10 +167,11 @@ def read(folder: str | Path) -> Bundle:
     folder = Path(folder)
     manifest = _read_manifest(folder)
     try:
-        # Building draws initial weights, which must not move the caller's generator.
-        with torch.random.fork_rng(devices=[]):
+        weights = safetensors.torch.load(_read_file(folder, "weights", manifest.weights_sha256))
+        # On the meta device, building allocates nothing and leaves the caller's generator alone.
+        with torch.device("meta"):
             model = manifest.architecture.build().eval()
-        model.load_state_dict(safetensors.torch.load(_read_file(folder, "weights", manifest.weights_sha256)))
+        model.load_state_dict(weights, assign=True)
         graphs = _read_graphs(folder, manifest)
         for reference in manifest.references:
             outputs = _outputs(model, graphs, reference.graph)[reference.rows]
