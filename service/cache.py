@@ -34,7 +34,7 @@ def code_version() -> str:
 
 
 def cache_key(fingerprint: str, kind: str, **request: object) -> str:
-    """The key of one result. `fingerprint` is the hash of the model and data; `request` must be plain JSON."""
+    """The key of one result. `fingerprint` hashes the model and data; `request` is plain JSON."""
     content = json.dumps([code_version(), fingerprint, kind, request], sort_keys=True)
     return hashlib.sha256(content.encode()).hexdigest()
 

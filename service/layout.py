@@ -16,6 +16,8 @@ EDGE_LENGTH = 38.0
 CLEARANCE = 44.0
 STRESS_STEPS = 40
 SPREAD_STEPS = 12
+WIDENING = 1.3
+"""Panes are wider than they are tall."""
 
 Points = NDArray[np.complex128]
 
@@ -26,7 +28,7 @@ def place_nodes(count: int, pairs: NDArray[np.int64]) -> NDArray[np.float64]:
         return np.zeros((count, 2))
     wanted = _wanted_distances(count, pairs)
     points = _spread(_lower_stress(_classical_scaling(wanted), wanted))
-    return np.column_stack([points.real, points.imag])
+    return np.column_stack([points.real * WIDENING, points.imag])
 
 
 def _wanted_distances(count: int, pairs: NDArray[np.int64]) -> NDArray[np.float64]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from rdkit import Chem
+from rdkit import Chem, rdBase
 from rdkit.Chem import rdDepictor
 
 PIXELS_PER_ANGSTROM = 32.0
@@ -35,9 +35,20 @@ class Depiction:
     strokes: list[Stroke]
 
 
+def canonical(smiles: str) -> str | None:
+    """One spelling for each molecule."""
+    molecule = _read(smiles)
+    return None if molecule is None else str(Chem.MolToSmiles(molecule))
+
+
+def _read(smiles: str) -> Chem.Mol | None:
+    with rdBase.BlockLogs():
+        return Chem.MolFromSmiles(smiles)
+
+
 @lru_cache(maxsize=256)
 def depict(smiles: str) -> Depiction | None:
-    molecule = Chem.MolFromSmiles(smiles)
+    molecule = _read(smiles)
     if molecule is None:
         return None
     Chem.Kekulize(molecule)

@@ -1,0 +1,169 @@
+"""How long a click on Cora takes to paint, and how much memory the server needs.
+
+The baseline is a bare Dash page with two Cytoscape panes of the same size and style, whose callback computes
+nothing: it returns the very elements that the dashboard painted for that click. The two pages take turns, so
+that both meet the same load. A time runs from the mouse button's release until both canvases are redrawn.
+
+    python benchmarks/page.py [--clicks 30] [--methods lrp,grad_cam]
+"""
+
+import argparse
+import logging
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from statistics import median
+
+import dash_cytoscape
+import waitress
+from dash import Dash, Input, Output, html
+from playwright.sync_api import sync_playwright
+
+from glassgraph.components.panes import STYLES
+
+WARM_UP_CLICKS = 3
+PAUSE_MS = 900
+"""Between clicks, for the charts to arrive as they would while a user looks."""
+MOST_RATIO = 2.0
+MOST_MEGABYTES = 1000
+
+PANES = "[0, 1].map(pane => document.getElementById(`graph-${pane}`)._cyreg.cy)"
+START_TIMER = f"""node => {{
+    let released;
+    addEventListener("mouseup", event => released = event.timeStamp, {{capture: true, once: true}});
+    const redrawn = cy => new Promise(done => {{
+        const explained = () => cy.$id(node).data("node")?.focus;
+        const check = () => explained() ? done(performance.now()) : cy.one("render", check);
+        cy.one("render", check);
+    }});
+    window.timer = Promise.all({PANES}.map(redrawn)).then(times => Math.max(...times) - released);
+}}"""
+SPOT = f"""node => {{
+    const [cy] = {PANES};
+    const box = cy.container().getBoundingClientRect(), {{x, y}} = cy.$id(node).renderedPosition();
+    return [box.x + x, box.y + y];
+}}"""
+SNAPSHOT = f"""() => {PANES}.map(cy => ({{
+    elements: cy.elements().jsons().map(({{data, position, classes}}) => ({{data, position, classes}})),
+    zoom: cy.zoom(), pan: cy.pan(), size: {{width: cy.width(), height: cy.height()}},
+}}))"""
+
+
+def serve_baseline(snapshots):
+    """A page that, on any click, shows the last of `snapshots`."""
+    app = Dash(__name__, update_title="", compress=True, include_assets_files=False)
+    stylesheet = [{"selector": selector, "style": style} for selector, style in STYLES.items()]
+    panes = [
+        dash_cytoscape.Cytoscape(
+            id=f"graph-{number}",
+            elements=pane["elements"],
+            stylesheet=stylesheet,
+            layout={"name": "preset", "fit": False},
+            zoom=pane["zoom"],
+            pan=pane["pan"],
+            style=pane["size"],
+            autoRefreshLayout=False,
+            autoungrabify=True,
+            autounselectify=True,
+        )
+        for number, pane in enumerate(snapshots[-1])
+    ]
+    app.layout = html.Div(panes, style={"display": "flex"})
+    properties = ("elements", "zoom", "pan")
+    outputs = [Output(f"graph-{number}", name) for number in range(2) for name in properties]
+
+    @app.callback(outputs, Input("graph-0", "tapNodeData"), prevent_initial_call=True)
+    def redraw(_tapped):
+        return [pane[name] for pane in snapshots[-1] for name in properties]
+
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+    server = waitress.create_server(app.server, host="127.0.0.1", port=0)
+    threading.Thread(target=server.run, daemon=True).start()
+    return f"http://127.0.0.1:{server.effective_port}/"
+
+
+def click(page, node):
+    page.mouse.move(*page.evaluate(SPOT, node))
+    page.wait_for_timeout(100)
+    page.evaluate(START_TIMER, node)
+    page.mouse.down()
+    page.wait_for_timeout(60)
+    page.mouse.up()
+    milliseconds = page.evaluate("window.timer")
+    page.wait_for_timeout(PAUSE_MS)
+    return milliseconds
+
+
+def time_clicks(browser, url, clicks):
+    """A random walk over nodes that were not explained before, so that nothing is cached."""
+    dashboard, baseline = (browser.new_page(viewport={"width": 1440, "height": 900}) for _ in range(2))
+    dashboard.goto(url)
+    dashboard.wait_for_selector("#occlusion .scatterlayer .trace", timeout=120_000)
+    snapshots = [dashboard.evaluate(SNAPSHOT)]
+    baseline.goto(serve_baseline(snapshots))
+    baseline.wait_for_selector("#graph-1 canvas")
+
+    chance, seen, rows = random.Random(0), set(), []
+    for _ in range(WARM_UP_CLICKS + clicks):
+        nodes = [element["data"] for element in snapshots[-1][0]["elements"] if "node" in element["data"]]
+        seen.update(node["id"] for node in nodes if node["node"]["focus"])
+        fresh = [node["id"] for node in nodes if node["id"] not in seen]
+        if not fresh:
+            break
+        node = chance.choice(fresh)
+        ours = click(dashboard, node)
+        snapshots.append(dashboard.evaluate(SNAPSHOT))
+        rows.append((ours, click(baseline, node), len(snapshots[-1][0]["elements"])))
+    return rows[WARM_UP_CLICKS:]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--clicks", type=int, default=30)
+    parser.add_argument("--methods", default="lrp,grad_cam", help="two methods")
+    options = parser.parse_args()
+
+    command = [
+        sys.executable,
+        "-c",
+        "from glassgraph.cli import main; main()",
+        "serve",
+        "cora",
+        "--port",
+        "0",
+    ]
+    with (
+        subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server,
+        sync_playwright() as playwright,
+    ):
+        try:
+            greeting = server.stdout.readline().split()
+            if not greeting:
+                sys.exit("The server did not start.")
+            chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+            browser = playwright.chromium.launch(executable_path=chromium)
+            rows = time_clicks(browser, f"{greeting[-1]}?methods={options.methods}", options.clicks)
+        finally:
+            server.send_signal(signal.SIGINT)
+            # The usage of this one child: the browser is a child too.
+            peak = os.wait4(server.pid, 0)[2].ru_maxrss
+
+    ours, empty, elements = (median(column) for column in zip(*rows, strict=True))
+    megabytes = peak * (1 if sys.platform == "darwin" else 1024) / 1e6
+    print(f"Medians of {len(rows)} clicks with {options.methods}, {elements:.0f} elements a pane")
+    print(f"uncached click   {ours:6.0f} ms")
+    print(f"empty callback   {empty:6.0f} ms")
+    print(f"ratio            {ours / empty:6.2f}     {_verdict(ours / empty, MOST_RATIO)}")
+    print(f"server's peak    {megabytes:6.0f} MB  {_verdict(megabytes, MOST_MEGABYTES)}")
+
+
+def _verdict(value, most):
+    return f"(goal: at most {most:g}; {'met' if value <= most else 'MISSED'})"
+
+
+if __name__ == "__main__":
+    main()

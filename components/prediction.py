@@ -1,0 +1,55 @@
+"""The prediction beside the true label."""
+
+from typing import Any
+
+import dash_mantine_components as dmc
+from dash import Dash, Input, Output, html
+
+from ..service.predictions import predict
+from ..service.service import Service
+from ..service.subject import Subject
+from . import controls
+from .widgets import Painted, bars, guarded, note
+
+MOST_CLASSES = 5
+
+
+def layout() -> html.Section:
+    return html.Section(
+        [html.Div(id="prediction", className="stack"), html.Div(controls.class_pickers(), className="row")],
+        className="stack",
+    )
+
+
+def connect(app: Dash, service: Service) -> None:
+    @app.callback(Output("prediction", "children"), Input("painted", "data"), prevent_initial_call=True)
+    def show(painted: Painted) -> Any:
+        return guarded(lambda: _summary(service.subject(painted["view"])))
+
+
+def _summary(subject: Subject) -> list[Any]:
+    case = subject.case
+    prediction = predict(case, subject.index)
+    unit = f" {case.unit}" if case.unit and not case.is_classification else ""
+    head: list[Any] = [html.H2("Prediction", className="eyebrow")]
+    if prediction.correct is not None:
+        verdict, colour = ("correct", "teal") if prediction.correct else ("wrong", "red")
+        head.append(dmc.Badge(verdict, color=colour, variant="light", size="sm"))
+    truth = "No true label" if prediction.label is None else f"True label: {prediction.label}{unit}"
+    parts: list[Any] = [
+        html.Div(
+            [
+                html.Div(head, className="spread"),
+                html.P(prediction.answer + unit, className="verdict"),
+                note(truth),
+            ]
+        )
+    ]
+    entries = list(zip(case.class_names, prediction.values, strict=True))
+    if case.is_classification:
+        likeliest = sorted(entries, key=lambda entry: -entry[1])[:MOST_CLASSES]
+        marks = [{"className": "bar-row marked"}, *({} for _ in likeliest[1:])]
+        parts.append(bars(likeliest, kind="share", extras=marks))
+    elif len(entries) > 1:
+        parts.append(bars(entries))
+    return parts

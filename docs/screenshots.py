@@ -1,0 +1,34 @@
+"""Takes the picture in the README and in dashboard.md: `python docs/screenshots.py`."""
+
+import shutil
+from io import BytesIO
+from pathlib import Path
+
+from PIL import Image
+from playwright.sync_api import sync_playwright
+
+import glassgraph as gg
+
+PICTURE = Path(__file__).with_name("images") / "dashboard.png"
+
+
+def main():
+    server = gg.serve(port=0, block=False)
+    with sync_playwright() as playwright:
+        chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+        page = playwright.chromium.launch(executable_path=chromium).new_page(
+            viewport={"width": 1440, "height": 900}
+        )
+        page.goto(server.url)
+        for drawn in ("#occlusion .trace", "#contributions .trace", "#features .bar", "#listing button"):
+            page.wait_for_selector(drawn, state="attached")
+        picture = Image.open(BytesIO(page.screenshot(full_page=True)))
+    server.stop()
+    # A palette makes the file a third of the size.
+    picture.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(
+        PICTURE, optimize=True
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,140 @@
+"""What the nodes, edges and features of one subject's graph are called.
+
+Nodes and edges are numbered as in `HeteroData.to_homogeneous()`: type after type.
+"""
+
+from bisect import bisect_right
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+from torch_geometric.data import HeteroData
+from torch_geometric.utils import is_undirected
+
+from ..case import Case
+from .indices import Index, format_index, per_case
+from .molecules import Depiction, depict
+
+MOST_NOTED_FEATURES = 6
+LONGEST_LABEL = 16
+
+
+class Directory:
+    def __init__(self, case: Case, index: Index) -> None:
+        self.case, self.index = case, index
+        self.graph = graph = case.graph(index)
+        typed = isinstance(graph, HeteroData)
+        self.node_types: list[str] = graph.node_types if typed else []
+        self._edge_types: list[tuple[str, str, str]] = graph.edge_types if typed else []
+        self._node_stores, self._edge_stores = graph.node_stores, graph.edge_stores
+        self._first_nodes = [0, *accumulate(graph[kind].num_nodes for kind in self.node_types)][
+            : len(self._node_stores)
+        ]
+        self._first_edges = [0, *accumulate(graph[kind].num_edges for kind in self._edge_types)][
+            : len(self._edge_stores)
+        ]
+
+    @cached_property
+    def directed(self) -> bool:
+        if self.graph is not self.case.data:
+            return self.depiction is None and _is_directed(self.graph)
+        return _case_is_directed(self.case)
+
+    @cached_property
+    def depiction(self) -> Depiction | None:
+        """None unless the graph is a molecule whose nodes are RDKit's atoms."""
+        smiles = getattr(self.graph, "smiles", None)
+        depiction = depict(smiles) if isinstance(smiles, str) else None
+        return depiction if depiction and len(depiction.symbols) == self.graph.num_nodes else None
+
+    def locate(self, node: int) -> tuple[int, int]:
+        """The position of the node's type, and its number within that type."""
+        kind = bisect_right(self._first_nodes, node) - 1
+        return kind, node - self._first_nodes[kind]
+
+    def locate_edge(self, column: int) -> tuple[tuple[str, str, str] | None, int]:
+        """The edge's type, if there are types, and its column within that type."""
+        if not self._edge_types:
+            return None, column
+        kind = bisect_right(self._first_edges, column) - 1
+        return self._edge_types[kind], column - self._first_edges[kind]
+
+    def flat(self, node_type: str | None, number: int) -> int:
+        """The reverse of `locate`."""
+        return number + (self._first_nodes[self.node_types.index(node_type)] if node_type else 0)
+
+    def name(self, node: int) -> str | None:
+        kind, number = self.locate(node)
+        names = self._of_type(self.case.node_names, kind)
+        return None if names is None else str(names[number])
+
+    def short_title(self, node: int) -> str:
+        kind, number = self.locate(node)
+        if self.depiction:
+            return f"{self.depiction.symbols[node]}{node}"
+        return self.name(node) or f"{self.node_types[kind] if self.node_types else 'node'} {number}"
+
+    def title(self, node: int) -> str:
+        name = self.name(node)
+        return f"{name} ({self.locate(node)[1]})" if name else self.short_title(node)
+
+    def label(self, node: int) -> str:
+        name = self.name(node) or str(self.locate(node)[1])
+        return name if len(name) <= LONGEST_LABEL else name[: LONGEST_LABEL - 1] + "…"
+
+    def feature_name(self, node: int, feature: int) -> str:
+        names = self._of_type(self.case.feature_names, self.locate(node)[0])
+        return str(names[feature]) if names is not None and feature < len(names) else f"feature {feature}"
+
+    def node_note(self, node: int) -> str:
+        kind, number = self.locate(node)
+        names = self._of_type(self.case.feature_names, kind)
+        return _values(self._node_stores[kind].get("x"), number, names)
+
+    def edge_note(self, column: int) -> str:
+        if kind := self.locate_edge(column)[0]:
+            return kind[1]
+        if self.depiction:
+            return ""
+        return _values(self._edge_stores[0].get("edge_attr"), column, self.case.edge_feature_names)
+
+    def opens(self, node: int, focus: tuple[int, ...]) -> str | None:
+        """The index that a click on the node explains, or None where the model predicts nothing for it."""
+        kind, number = self.locate(node)
+        index = self.index
+        if self.case.level == "graph":
+            return None
+        if not isinstance(index, tuple):
+            return str(number) if kind == self.locate(focus[0])[0] else None
+        if self.case.level == "link":
+            # The source stays, and the click chooses another destination.
+            fits = node != focus[0] and kind == self.locate(focus[-1])[0]
+        else:
+            fits = kind == self.locate(focus[0])[0]
+        return format_index((index[0], number)) if fits else None
+
+    def _of_type(self, names: Any, kind: int) -> Any:
+        return names.get(self.node_types[kind]) if isinstance(names, dict) else names
+
+
+@per_case
+def _case_is_directed(case: Case) -> bool:
+    """Finding out sorts every edge, which a click on a large graph cannot wait for."""
+    return _is_directed(case.data)
+
+
+def _is_directed(graph: Any) -> bool:
+    """By the edges alone, whatever their features. A graph given only as a matrix is drawn with arrows."""
+    if not all("edge_index" in store for store in graph.edge_stores):
+        return True
+    if isinstance(graph, HeteroData):
+        return not graph.is_undirected()
+    return not is_undirected(graph.edge_index, num_nodes=graph.num_nodes)
+
+
+def _values(table: Any, row: int, names: Any) -> str:
+    """A row's features in words, when they are few and have names."""
+    if table is None or names is None or len(names) > MOST_NOTED_FEATURES or table.is_sparse:
+        return ""
+    values = table[row].reshape(-1).tolist()
+    return ", ".join(f"{name} {value:.2g}" for name, value in zip(names, values, strict=False))

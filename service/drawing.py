@@ -1,0 +1,174 @@
+"""The nodes and edges that every pane draws: an explanation's field, cut down when it is large."""
+
+from collections.abc import Sequence
+from typing import TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import dijkstra
+
+from ..explanation import Explanation
+from .directory import Directory
+from .layout import place_nodes
+from .molecules import Depiction
+
+MOST_NODES = 60
+"""More than this is a tangle, and slow to paint."""
+MOST_EDGES = 300
+
+Ids = NDArray[np.int64]
+
+
+class DrawnNode(TypedDict):
+    id: int
+    x: float
+    y: float
+    label: str
+    title: str
+    note: str
+    type: int
+    focus: bool
+    opens: str | None
+    """The index that a click on the node explains."""
+
+
+class DrawnEdge(TypedDict):
+    source: int
+    target: int
+    title: str
+    note: str
+
+
+class DrawnStroke(TypedDict):
+    source: int
+    target: int
+    points: list[float]
+
+
+class Drawing(TypedDict):
+    molecule: bool
+    directed: bool
+    types: list[str]
+    nodes: list[DrawnNode]
+    edges: list[DrawnEdge]
+    strokes: list[DrawnStroke]
+    hidden_nodes: int
+    hidden_edges: int
+
+
+def edge_ends(explanation: Explanation, directed: bool) -> Ids:
+    """Edges × 2. Both directions of an undirected edge get the same ends, and are drawn as one."""
+    ends: Ids = explanation.edge_index.numpy().T
+    return ends if directed else np.sort(ends, axis=1)
+
+
+def draw(directory: Directory, explanations: Sequence[Explanation]) -> Drawing:
+    """One drawing for all the explanations, which are of one subject."""
+    directed, depiction = directory.directed, directory.depiction
+    field = np.unique(np.concatenate([e.nodes.numpy() for e in explanations]))
+    messages = np.searchsorted(field, np.concatenate([edge_ends(e, directed) for e in explanations]))
+    _, firsts, pair_of = np.unique(messages @ [len(field), 1], return_index=True, return_inverse=True)
+    pairs = messages[firsts]
+    columns = np.concatenate([e.edges.numpy() for e in explanations])[firsts]
+    focus = explanations[0].focus
+
+    kept, kept_pairs = np.arange(len(field)), np.arange(len(pairs))
+    if depiction is None and (len(field) > MOST_NODES or len(pairs) > MOST_EDGES):
+        node_weights, pair_weights = _relevance(explanations, field, pairs, pair_of)
+        kept = _most_relevant(node_weights, pairs, np.searchsorted(field, focus))
+        kept_pairs = np.flatnonzero(np.isin(pairs, kept).all(axis=1))
+        kept_pairs = np.sort(kept_pairs[np.argsort(-pair_weights[kept_pairs], kind="stable")[:MOST_EDGES]])
+
+    ids = field[kept].tolist()
+    if depiction is None:
+        positions = place_nodes(len(kept), np.searchsorted(kept, pairs[kept_pairs])).round(1).tolist()
+    else:
+        positions = [[depiction.positions[atom].real, depiction.positions[atom].imag] for atom in ids]
+    nodes = [
+        DrawnNode(
+            id=node,
+            x=x,
+            y=y,
+            label=depiction.labels[node] if depiction else directory.label(node),
+            title=directory.title(node),
+            note=directory.node_note(node),
+            type=directory.locate(node)[0],
+            focus=node in focus,
+            opens=directory.opens(node, focus),
+        )
+        for node, (x, y) in zip(ids, positions, strict=True)
+    ]
+    titles, joint = {node["id"]: node["title"] for node in nodes}, "→" if directed else "–"
+    edges = [
+        DrawnEdge(
+            source=a, target=b, title=f"{titles[a]} {joint} {titles[b]}", note=directory.edge_note(column)
+        )
+        for (a, b), column in zip(
+            field[pairs[kept_pairs]].tolist(), columns[kept_pairs].tolist(), strict=True
+        )
+    ]
+    return Drawing(
+        molecule=depiction is not None,
+        directed=directed,
+        types=directory.node_types,
+        nodes=nodes,
+        edges=edges,
+        strokes=_strokes(depiction, set(ids)) if depiction else [],
+        hidden_nodes=len(field) - len(kept),
+        hidden_edges=len(pairs) - len(kept_pairs),
+    )
+
+
+def _relevance(
+    explanations: Sequence[Explanation], field: Ids, pairs: Ids, pair_of: Ids
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Each node's and pair's share of the largest score, in the pane where that share is highest."""
+    node_weights, pair_weights = np.zeros(len(field)), np.zeros(len(pairs))
+    pair_parts = np.split(pair_of, np.cumsum([len(e.edges) for e in explanations])[:-1])
+    for explanation, own_pairs in zip(explanations, pair_parts, strict=True):
+        if explanation.node_scores is not None:
+            places = np.searchsorted(field, explanation.nodes.numpy())
+            np.maximum.at(node_weights, places, _relative(explanation.node_scores.numpy()))
+        if explanation.edge_scores is not None:
+            sizes = _relative(explanation.edge_scores.numpy())
+            np.maximum.at(pair_weights, own_pairs, sizes)
+            if explanation.node_scores is None:
+                np.maximum.at(node_weights, pairs[own_pairs].ravel(), sizes.repeat(2))
+    return node_weights, pair_weights
+
+
+def _relative(scores: NDArray[np.float64]) -> NDArray[np.float64]:
+    sizes = np.abs(scores)
+    return np.asarray(sizes / (sizes.max(initial=0) or 1))
+
+
+def _most_relevant(weights: NDArray[np.float64], pairs: Ids, focus: Ids) -> Ids:
+    """The explained nodes, then the most relevant others, each with the path that ties it to them."""
+    if len(focus) == 0:
+        return np.sort(np.argsort(-weights, kind="stable")[:MOST_NODES])
+    joined = coo_array((np.ones(len(pairs)), pairs.T.astype(np.int32)), shape=(len(weights),) * 2)
+    hops, parents, _ = dijkstra(
+        joined, directed=False, indices=focus, min_only=True, return_predecessors=True
+    )
+    kept = set(focus.tolist())
+    for node in np.lexsort((hops, -weights))[: 2 * MOST_NODES].tolist():
+        path = []
+        while node >= 0 and node not in kept:
+            path.append(node)
+            node = int(parents[node])
+        if len(kept) + len(path) <= MOST_NODES:
+            kept.update(path)
+    return np.array(sorted(kept))
+
+
+def _strokes(depiction: Depiction, atoms: set[int]) -> list[DrawnStroke]:
+    """Each line's two ends, as offsets from the two atoms of its bond."""
+    strokes = []
+    for stroke in depiction.strokes:
+        if stroke.begin in atoms and stroke.end in atoms:
+            start = stroke.segment[0] - depiction.positions[stroke.begin]
+            stop = stroke.segment[1] - depiction.positions[stroke.end]
+            points = [round(value, 2) for value in (start.real, start.imag, stop.real, stop.imag)]
+            strokes.append(DrawnStroke(source=stroke.begin, target=stroke.end, points=points))
+    return strokes

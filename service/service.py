@@ -1,0 +1,34 @@
+"""The one object that the dashboard talks to."""
+
+from collections.abc import Sequence
+
+from ..case import Case
+from ..explanation import Explanation
+from .cache import ResultCache
+from .cases import OpenCases
+from .jobs import JobQueue
+from .results import Results
+from .scene import Request, Scene, build_scene
+from .subject import Subject
+from .tabs import TabJobs
+from .view import View
+
+
+class Service:
+    def __init__(self, cases: Sequence[Case | str] = (), cache: ResultCache | None = None) -> None:
+        self.cases = OpenCases(cases)
+        self.results = Results(cache or ResultCache())
+        self.jobs = JobQueue()
+        self._tabs: TabJobs[Explanation] = TabJobs(self.jobs)
+
+    def subject(self, sent: object) -> Subject:
+        """Checks a view that a browser sent, as a mapping or as an address's query."""
+        view = View.read(sent)
+        name = view.case or self.cases.default
+        return Subject.of(self.cases.open(name), view.model_copy(update={"case": name}))
+
+    def scene(self, sent: object, request: Request) -> Scene:
+        return build_scene(self.subject(sent), request, self.results, self._tabs)
+
+    def close(self) -> None:
+        self.jobs.close()
