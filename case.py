@@ -1,0 +1,244 @@
+"""`Case`: a model with its data, and the one object that every interface calls."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import islice
+from typing import Any, get_args
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from .engine.binding import Binding
+from .engine.examiner import Choice, Examiner
+from .engine.field import Field, Progress
+from .engine.fingerprint import fingerprint
+from .engine.indexing import Indexer
+from .engine.masking import Over
+from .engine.model import Forward
+from .engine.removal import Removal
+from .errors import GlassgraphError, unknown
+from .evaluation import Curve, deletion_curve
+from .explainers import METHODS, Method, MethodSettings
+from .explainers.method import find
+from .explainers.results import explanations
+from .explanation import Explanation, HeteroExplanation
+
+TASKS = [
+    f"{level}_{kind}" for level in ("node", "graph", "link") for kind in ("classification", "regression")
+]
+Names = Sequence[str] | Mapping[str, Sequence[str]] | None
+
+# `explain_many` reads this many indices ahead, so that it can batch them.
+_WINDOW = 4096
+_DEFAULT_METHODS = ("lrp", "integrated_gradients", "occlusion")
+
+
+@contextmanager
+def _autograd() -> Iterator[None]:
+    """Callers often sit inside `torch.no_grad()` or `torch.inference_mode()`."""
+    with torch.inference_mode(False), torch.enable_grad():
+        yield
+
+
+def _device(device: str | torch.device | None) -> torch.device:
+    try:
+        chosen = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        return torch.empty(0, device=chosen).device
+    except (RuntimeError, AssertionError) as error:
+        raise GlassgraphError(
+            f"The device {device!r} cannot be used ({error}). Leave it out, or use 'cpu'."
+        ) from None
+
+
+class Case:
+    """Works on its own copy of the model, and is safe to share between threads.
+
+    `data` is a `Data` or `HeteroData`, or a list or `Dataset` of them. The model's `forward` is bound to the
+    data by name, unless `forward(model, data)` says how to call it. `output` picks from a tuple or a dict.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        data: Any,
+        task: str,
+        *,
+        forward: Forward | None = None,
+        output: int | str | None = None,
+        device: str | torch.device | None = None,
+        class_names: Sequence[str] | None = None,
+        feature_names: Names = None,
+        edge_feature_names: Names = None,
+        node_names: Names = None,
+        unit: str | None = None,
+        featurize: Callable[[str], Any] | None = None,
+        name: str | None = None,
+        description: str | None = None,
+        default_index: Any = None,
+        splits: Mapping[str, Sequence[int]] | None = None,
+    ) -> None:
+        if task not in TASKS:
+            raise unknown("task", task, TASKS)
+        self.model, self.data, self.task, self.device = model, data, task, _device(device)
+        self.level, self.is_classification = task.split("_")[0], task.endswith("classification")
+        self.feature_names, self.edge_feature_names, self.node_names = (
+            feature_names,
+            edge_feature_names,
+            node_names,
+        )
+        self.unit, self.featurize = unit, featurize
+        self.name, self.description = name or type(model).__name__, description or ""
+        with _autograd():
+            self._binding = Binding(
+                model, data, self.level, self.is_classification, forward, output, self.device
+            )
+        self._indexer = Indexer(self._binding, data, featurize, splits)
+        self._examiner = Examiner(self._binding, self._indexer, class_names)
+        self.class_names = self._examiner.class_names
+        self.default_index = (
+            self._indexer.first() if default_index is None else self._indexer.normalise(default_index)
+        )
+
+    def __repr__(self) -> str:
+        return f"Case({self.name}, {self.task}, on {self.device})"
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the model and the data."""
+        return fingerprint(self._binding)
+
+    def indices(self, split: str | None = None) -> list[Any]:
+        """Every index of the case, or of a split such as "test"."""
+        return self._indexer.indices(split)
+
+    @property
+    def splits(self) -> list[str]:
+        return self._indexer.split_names()
+
+    def graph(self, index: Any) -> Any:
+        """The graph that holds an index."""
+        return self._indexer.graph(self._indexer.normalise(index))
+
+    def label(self, index: Any) -> int | float | list[float] | None:
+        """The true class or value (a list for several columns), or None where it is not known."""
+        label = self._indexer.label(self._indexer.normalise(index))
+        if label is None or not label.numel() or label.isnan().all():
+            return None
+        values = label.flatten()
+        if not self.is_classification:
+            return float(values) if len(values) == 1 else values.tolist()
+        known = int(values) if len(values) == 1 else int(values.argmax()) if values.sum() == 1 else -1
+        return known if 0 <= known < len(self.class_names) else None
+
+    def predict(self, index: Any) -> Tensor:
+        """The raw outputs: logits, from before any final softmax or sigmoid, or regression values."""
+        return self.predict_many([index])[0]
+
+    def predict_many(self, indices: Iterable[Any]) -> Tensor:
+        with _autograd():
+            places = [self._indexer.target(self._indexer.normalise(index)) for index in indices]
+            outputs = self._examiner.outputs(places)
+        return torch.from_numpy(np.array(outputs)) if outputs else self._binding.trace.outputs[:0].clone()
+
+    def probabilities(self, index: Any) -> Tensor:
+        """One for each class."""
+        if not self.is_classification:
+            raise GlassgraphError("A regression has no probabilities. Use `predict`.")
+        logits = self.predict(index)
+        return torch.cat([-logits, logits]).sigmoid() if len(logits) == 1 else logits.softmax(0)
+
+    def methods(self) -> dict[str, str | None]:
+        """Each method, with None if it applies to this model, and else what stands in the way."""
+        return {name: method.obstacle(self._binding.trace) for name, method in METHODS.items()}
+
+    @property
+    def default_methods(self) -> list[str]:
+        return [name for name in _DEFAULT_METHODS if not METHODS[name].obstacle(self._binding.trace)][:2]
+
+    def explain(
+        self,
+        index: Any,
+        method: str = "lrp",
+        *,
+        target: Choice = None,
+        versus: Choice = None,
+        progress: Progress | None = None,
+        **settings: Any,
+    ) -> Any:
+        """An `Explanation` of class or column `target` (default: the predicted one), less class `versus`.
+
+        `progress(fraction)` is called between batches, and may raise to cancel.
+        """
+        chosen = find(method)
+        return self._explain([index], chosen, chosen.configure(settings), target, versus, progress)[0]
+
+    def explain_many(
+        self,
+        indices: Iterable[Any],
+        method: str = "lrp",
+        *,
+        target: Choice = None,
+        versus: Choice = None,
+        **settings: Any,
+    ) -> Iterator[Any]:
+        """The same as `explain` for each index in turn, computed in batches."""
+        chosen, remaining = find(method), iter(indices)
+        configured = chosen.configure(settings)
+        size = _WINDOW if chosen.takes_many else 1
+        windows = iter(lambda: list(islice(remaining, size)), [])
+        return (
+            result
+            for window in windows
+            for result in self._explain(window, chosen, configured, target, versus)
+        )
+
+    def _explain(
+        self,
+        indices: list[Any],
+        method: Method,
+        settings: MethodSettings,
+        target: Choice,
+        versus: Choice,
+        progress: Progress | None = None,
+    ) -> list[Any]:
+        results: dict[int, Any] = {}
+        with _autograd():
+            questions = self._examiner.questions(indices, target, versus)
+            many = method.takes_many and settings.allows_many()
+            for positions, field in self._examiner.fields(
+                questions, many=many, perturbed=method.perturbs, progress=progress
+            ):
+                if reason := method.obstacle(field.trace):
+                    raise GlassgraphError(
+                        f"{method.name} {reason}. See which methods apply with `case.methods()`."
+                    )
+                scores = method.run(field, settings)
+                results |= zip(
+                    positions, explanations(field, scores, method.name, dict(settings)), strict=True
+                )
+        return [results[position] for position in range(len(indices))]
+
+    def _field(
+        self, index: Any, target: Choice = None, versus: Choice = None, *, perturbed: bool = False
+    ) -> Field:
+        return Field(self._examiner, self._examiner.questions([index], target, versus), perturbed=perturbed)
+
+    def deletion_curve(
+        self,
+        explanation: Explanation | HeteroExplanation,
+        over: Over = "nodes",
+        removal: Removal = "mask",
+        *,
+        points: int = 41,
+        seed: int = 0,
+    ) -> Curve:
+        """The explained output as the explanation's top-ranked items are removed, at up to `points` counts."""
+        for what, given, kind in (("over", over, Over), ("removal", removal, Removal)):
+            if given not in get_args(kind):
+                raise unknown(f"`{what}`", given, get_args(kind))
+        flat = explanation.flat if isinstance(explanation, HeteroExplanation) else explanation
+        with _autograd():
+            field = self._field(flat.index, flat.target, flat.versus, perturbed=True)
+            return deletion_curve(field, flat, over, removal, max(points, 2), seed)

@@ -1,0 +1,206 @@
+"""Builds tape values for the few primitive operations, and works out where their rows lie."""
+
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from .rows import Index
+from .tape import Kind, Value, identity
+
+Function = Callable[..., Tensor]
+
+
+def constant(tensor: Tensor) -> Value:
+    return Value(
+        Kind.CONSTANT, "constant", tuple(tensor.shape), tensor=tensor, real=tensor.is_floating_point()
+    )
+
+
+def gate(operand: Value, axis: int, site: Any) -> Value:
+    return Value(Kind.GATE, "gate", operand.shape, (operand,), identity, axis, (axis,), site=site)
+
+
+def unary(
+    kind: Kind,
+    name: str,
+    function: Function,
+    operand: Value,
+    shape: Sequence[int],
+    axis: int | None,
+    **rest: Any,
+) -> Value:
+    """An operation that leaves the operand's rows apart, at `axis`; or that mixes them, if that is None."""
+    rest.setdefault("real", operand.real)
+    operand_axis = None if axis is None else operand.axis
+    return Value(kind, name, tuple(shape), (operand,), function, axis, (operand_axis,), **rest)
+
+
+def _broadcast(
+    operands: Sequence[Value], shape: tuple[int, ...]
+) -> tuple[int | None, tuple[int | None, ...]]:
+    """The result's row axis and each operand's, when shapes are aligned at their ends."""
+    for operand in operands:
+        if operand.axis is not None:
+            axis = operand.axis + len(shape) - len(operand.shape)
+            if operand.shape[operand.axis] == shape[axis]:
+                break
+    else:
+        return None, (None,) * len(operands)
+
+    def aligned(operand: Value) -> int | None:
+        own = axis - len(shape) + len(operand.shape)
+        lines_up = (
+            own >= 0 and operand.shape[own] == shape[axis] and (shape[axis] != 1 or operand.axis == own)
+        )
+        return own if lines_up else None
+
+    return axis, tuple(map(aligned, operands))
+
+
+def pointwise(kind: Kind, name: str, function: Function, *operands: Value, **rest: Any) -> Value:
+    shape = np.broadcast_shapes(*(operand.shape for operand in operands))
+    axis, axes = _broadcast(operands, shape)
+    return Value(kind, name, shape, operands, function, axis, axes, broadcasts=True, **rest)
+
+
+def add(left: Value, right: Value) -> Value:
+    return pointwise(Kind.SUM, "add", torch.add, left, right)
+
+
+def multiply(left: Value, right: Value) -> Value:
+    held = None
+    if left.smooth and right.smooth:
+        # One number for many channels is a weight, whatever made it.
+        sizes = [prod(max(length, 1) for length in operand.shape) for operand in (left, right)]
+        held = int(sizes[1] < sizes[0]) if sizes[0] != sizes[1] else _coefficient(left, right)
+    return pointwise(Kind.PRODUCT, "mul", torch.mul, left, right, held=held)
+
+
+def _coefficient(left: Value, right: Value) -> int | None:
+    return None if left.is_coefficient == right.is_coefficient else int(right.is_coefficient)
+
+
+def divide(left: Value, right: Value) -> Value:
+    if right.smooth and not left.smooth:
+        return multiply(left, pointwise(Kind.OTHER, "reciprocal", torch.reciprocal, right))
+    return pointwise(Kind.PRODUCT, "div", torch.div, left, right, held=1)
+
+
+def choose(condition: Value, left: Value, right: Value) -> Value:
+    return pointwise(Kind.MOVE, "where", torch.where, condition, left, right)
+
+
+def linear(operand: Value, weight: Value) -> Value:
+    axis = None if operand.axis == len(operand.shape) - 1 else operand.axis
+    shape = (*operand.shape[:-1], weight.shape[0])
+    return Value(Kind.PRODUCT, "linear", shape, (operand, weight), functional.linear, axis, (axis, None))
+
+
+def matmul(left: Value, right: Value) -> Value:
+    """For operands of at least two dimensions."""
+    shape = (*np.broadcast_shapes(left.shape[:-2], right.shape[:-2]), left.shape[-2], right.shape[-1])
+    axis, axes = _broadcast((left, right), shape)
+    if left.axis == len(left.shape) - 2:
+        axis, axes = len(shape) - 2, (left.axis, None)
+    elif axis is not None and axis >= len(shape) - 2:
+        axis, axes = None, (None, None)
+    held = _coefficient(left, right) if left.smooth and right.smooth else None
+    return Value(Kind.PRODUCT, "matmul", shape, (left, right), torch.matmul, axis, axes, held=held)
+
+
+def reshape(operand: Value, shape: Sequence[int]) -> Value:
+    shape, old = tuple(shape), operand.axis
+    if shape == operand.shape:
+        return operand
+    axis = None
+    if old is not None and operand.row_size:
+        wanted = (prod(operand.shape[:old]), operand.shape[old])
+        axis = next((a for a in range(len(shape)) if (prod(shape[:a]), shape[a]) == wanted), None)
+    sizes = _any_rows(shape, axis)
+    return unary(Kind.MOVE, "reshape", lambda tensor: tensor.reshape(sizes), operand, shape, axis)
+
+
+def expand(operand: Value, shape: Sequence[int]) -> Value:
+    shape = tuple(shape)
+    if shape == operand.shape:
+        return operand
+    axis, _ = _broadcast((operand,), shape)
+    sizes = _any_rows(shape, axis)
+    return unary(Kind.MOVE, "expand", lambda tensor: tensor.expand(sizes), operand, shape, axis)
+
+
+def _any_rows(shape: tuple[int, ...], axis: int | None) -> tuple[int, ...]:
+    return tuple(-1 if position == axis else length for position, length in enumerate(shape))
+
+
+def permute(operand: Value, dims: Sequence[int]) -> Value:
+    axis = None if operand.axis is None else list(dims).index(operand.axis)
+    shape = [operand.shape[dim] for dim in dims]
+    return unary(Kind.MOVE, "permute", lambda tensor: tensor.permute(dims), operand, shape, axis)
+
+
+def join(parts: Sequence[Value], dim: int) -> Value:
+    """Concatenates along an axis that is not the rows'."""
+    axis = next((part.axis for part in parts if part.axis not in (None, dim)), None)
+    shape = resized(parts[0].shape, dim, sum(part.shape[dim] for part in parts))
+    return Value(
+        Kind.MOVE,
+        "cat",
+        shape,
+        tuple(parts),
+        lambda *tensors: torch.cat(tensors, dim),
+        axis,
+        (axis,) * len(parts),
+        real=any(part.real for part in parts),
+    )
+
+
+def maximum(operand: Value, dims: tuple[int, ...]) -> Value:
+    """Keeps the reduced axes, at length one."""
+    shape = [1 if dim in dims else length for dim, length in enumerate(operand.shape)]
+    axis = None if operand.axis in dims else operand.axis
+    return unary(Kind.MAXIMUM, "max", lambda t: t.amax(dims, keepdim=True), operand, shape, axis, dims=dims)
+
+
+def resized(shape: Sequence[int], dim: int, length: int) -> tuple[int, ...]:
+    return (*shape[:dim], length, *shape[dim + 1 :])
+
+
+def along(vector: Tensor, dim: int, dimensions: int) -> Tensor:
+    """Shapes a vector to broadcast along one axis."""
+    return vector.reshape(-1, *(1,) * (dimensions - dim - 1))
+
+
+def scatter_sum(tensor: Tensor, dim: int, index: Tensor, size: int) -> Tensor:
+    spread = along(index, dim, tensor.dim()).expand_as(tensor)
+    return tensor.new_zeros(resized(tensor.shape, dim, size)).scatter_add_(dim, spread, tensor)
+
+
+def _scatter_max(tensor: Tensor, dim: int, index: Tensor, size: int) -> Tensor:
+    spread = along(index, dim, tensor.dim()).expand_as(tensor)
+    zeros = tensor.new_zeros(resized(tensor.shape, dim, size))
+    return zeros.scatter_reduce(dim, spread, tensor, "amax", include_self=False)
+
+
+def gather(operand: Value, dim: int, index: Index) -> Value:
+    def take(tensor: Tensor, positions: Tensor) -> Tensor:
+        return tensor.index_select(dim, positions)
+
+    shape = resized(operand.shape, dim, len(index.rows))
+    return Value(Kind.MOVE, "gather", shape, (operand,), take, dim, (dim,), index, real=operand.real)
+
+
+def scatter(operand: Value, dim: int, index: Index, *, take_max: bool = False) -> Value:
+    """Rows that receive nothing are 0."""
+    kind, name, reduce = (Kind.MAXIMUM, "max", _scatter_max) if take_max else (Kind.SUM, "sum", scatter_sum)
+
+    def aggregate(tensor: Tensor, positions: Tensor, size: int) -> Tensor:
+        return reduce(tensor, dim, positions, size)
+
+    shape = resized(operand.shape, dim, index.size)
+    return Value(kind, f"scatter_{name}", shape, (operand,), aggregate, dim, (dim,), index)

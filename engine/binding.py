@@ -1,0 +1,185 @@
+"""Ties a model to its data: finds the trace and the output row behind each target, and checks the tape."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch_geometric.data import Batch, Data, HeteroData
+
+from ..errors import GlassgraphError
+from .graph import Graph, private_copy
+from .model import Forward, bind_forward, copy_model
+from .outputs import OutputReader, agree
+from .program import Program
+from .recording import Runner
+from .rows import Cut
+from .trace import Trace, as_recorded
+
+# Small graphs are recorded many at a time, so that a click only slices.
+_SHARD_NODES, _SHARD_GRAPHS = 30_000, 2_048
+_KEPT_TRACES = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    trace: Trace
+    row: int
+    """Of the trace's outputs."""
+    member: int = 0
+    """Which graph of the trace's batch."""
+    focus: tuple[int, ...] = ()
+    """The explained node, or the two ends of the link, in the trace's flat numbering."""
+
+
+class Binding:
+    def __init__(
+        self,
+        model: nn.Module,
+        data: Any,
+        level: str,
+        classifies: bool,
+        forward: Forward | None,
+        output: int | str | None,
+        device: torch.device,
+    ) -> None:
+        self.level, self.classifies, self.device = level, classifies, device
+        self.graphs: Sequence[Any] | None = None if isinstance(data, Data | HeteroData) else _data_set(data)
+        if self.graphs is None and level == "graph":
+            self.graphs = data.to_data_list() if isinstance(data, Batch) else [data]
+        self._data = private_copy(data, device) if self.graphs is None else None
+        self.link_type: Any = _link_type(self._data) if level == "link" else None
+
+        first = self._prepare([0] if self.graphs is not None else (0, 0) if level == "link" else None)
+        private = copy_model(model, device)
+        self.runner = Runner(
+            private, forward or bind_forward(private, first.data), output, classifies, device
+        )
+        self.reader = OutputReader(self.runner, level)
+        self._traces: Callable[[Any], dict[Any, Trace]] = lru_cache(_KEPT_TRACES)(self._record)
+
+        self.first = self.reader.traces(first, verify=True)
+        self.trace = next(iter(self.first.values()))
+        """A trace to ask about the model's architecture."""
+        self._any_link = level == "link" and self._answers_any_link()
+        self._shard = 1 if self.graphs is None else self._shard_size(first)
+
+    def _prepare(self, part: Any) -> Graph:
+        """The graph to record: the one graph, that with a link to score, or a batch of a data set's graphs."""
+        if self.graphs is not None:
+            return self.collate([self.graphs[position] for position in part])
+        data = copy.copy(self._data)
+        if part is not None:
+            store = data if self.link_type is None else data[self.link_type]
+            # Twice, because a model may squeeze away an axis of length one.
+            store.edge_label_index = torch.tensor([part, part], device=self.device).t().contiguous()
+        return Graph(data)
+
+    def collate(self, graphs: list[Any]) -> Graph:
+        try:
+            return Graph(private_copy(Batch.from_data_list(graphs), self.device))
+        except (KeyError, RuntimeError, AttributeError, TypeError) as error:
+            raise GlassgraphError(
+                f"These graphs cannot be batched ({error}). Each must be a Data with the same attributes."
+            ) from error
+
+    def _record(self, part: Any) -> dict[Any, Trace]:
+        return self.reader.traces(self._prepare(part))
+
+    def _shard_size(self, first: Graph) -> int:
+        """More than one only if the model gives each graph of a batch the answer that it gets alone."""
+        assert self.graphs is not None
+        size = min(_SHARD_GRAPHS, _SHARD_NODES // max(first.num_nodes, 1), len(self.graphs))
+        if size < 2 or first.typed or self.trace.replayed.opaque:
+            return 1
+        positions = tuple(np.unique(np.linspace(0, len(self.graphs) - 1, 4).astype(int)).tolist())
+        try:
+            together = self._traces(positions)[None]
+            alone = torch.cat([self._traces((position,))[None].outputs for position in positions])
+        except GlassgraphError:
+            return 1
+        plan = together.plan(as_recorded)
+        if not plan.separable or together.replayed.opaque or not agree(together.outputs, alone):
+            return 1
+        feeds = Program(plan, Cut.of(np.array([0]))).feeds
+        nodes = [feed.owners for feed in feeds if feed.source.attribute.level == "node"]
+        return size if all((owners < together.graph.starts[0][1]).all() for owners in nodes) else 1
+
+    def _answers_any_link(self) -> bool:
+        """Whether one recording serves every link, with other endpoints put in."""
+        plan = self.trace.plan(as_recorded)
+        if not self.trace.link_is_replaceable or not plan.separable or self.trace.replayed.opaque:
+            return False
+        link = tuple(span.count - 1 - side for side, span in enumerate(self.trace.graph.ends(self.link_type)))
+        link = tuple(max(node, 0) for node in link)
+        outputs = Program(plan, Cut.of(np.array([0]), np.array(link).reshape(2, 1))).run()
+        return agree(outputs.cpu(), self._traces(link)[None].outputs[:1])
+
+    def node(self, node: int, node_type: str | None = None) -> Target:
+        trace = self.first[node_type]
+        assert trace.span
+        return Target(trace, node, focus=(trace.span.start + node,))
+
+    def link(self, source: int, destination: int) -> Target:
+        trace = self.trace if self._any_link else self._traces((source, destination))[None]
+        spans = trace.graph.ends(self.link_type)
+        return Target(trace, 0, focus=(spans[0].start + source, spans[1].start + destination))
+
+    def member(self, position: int, node: int | None = None) -> Target:
+        """A graph of the data set, or one of its nodes."""
+        assert self.graphs is not None
+        shard, member = divmod(position, self._shard)
+        traces = self._traces(range(shard * self._shard, min((shard + 1) * self._shard, len(self.graphs))))
+        return _within(next(iter(traces.values())), member, node)
+
+    def stranger(self, graph: Any, node: int | None = None) -> Target:
+        """A graph from outside the data set."""
+        return _within(next(iter(self.reader.traces(self.collate([graph])).values())), 0, node)
+
+    def outputs(self, targets: Sequence[Target]) -> Tensor:
+        """The raw outputs for targets of one trace."""
+        trace = targets[0].trace
+        if not self._any_link:
+            return trace.outputs[torch.from_numpy(np.array([target.row for target in targets]))]
+        return Program(trace.plan(), self.cut(targets)).run().cpu()
+
+    def cut(self, targets: Sequence[Target]) -> Cut:
+        links = None
+        if self._any_link:
+            starts = [[span.start] for span in targets[0].trace.graph.ends(self.link_type)]
+            links = np.array([target.focus for target in targets]).T - starts
+        return Cut.of(np.array([target.row for target in targets]), links)
+
+
+def _within(trace: Trace, member: int, node: int | None) -> Target:
+    if node is None:
+        return Target(trace, member, member)
+    row = int(trace.graph.starts[0][member]) + node
+    return Target(trace, row, member, (row + (trace.span.start if trace.span else 0),))
+
+
+def _data_set(data: Any) -> Sequence[Any]:
+    is_sequence = hasattr(data, "__len__") and hasattr(data, "__getitem__") and not isinstance(data, Mapping)
+    if not is_sequence or not len(data) or not isinstance(data[0], Data | HeteroData):
+        raise GlassgraphError(
+            f"The data must be a Data or a HeteroData, or a non-empty list or Dataset of them, not {data!r:.60}."
+        )
+    graphs: Sequence[Any] = data
+    return graphs
+
+
+def _link_type(data: Any) -> Any:
+    if data is None:
+        raise GlassgraphError("A link task takes one graph, not a list. Pass the graph that holds the links.")
+    if not isinstance(data, HeteroData):
+        return None
+    labelled = [key for key in data.edge_types if "edge_label_index" in data[key]]
+    if len(labelled) != 1:
+        raise GlassgraphError(
+            "Set `edge_label_index` on exactly one edge type: the one that the model predicts."
+        )
+    return labelled[0]

@@ -1,0 +1,151 @@
+"""One ATen call as the recorder saw it, and what the recorder knows of each tensor."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .algebra import constant
+from .arrays import Array
+from .graph import Graph
+from .origins import Origin
+from .rows import Index
+from .tape import Value
+
+
+@dataclass(frozen=True)
+class Operation:
+    name: str
+    """Without the underscore of an in-place operation."""
+    overload: str
+    in_place: bool
+    functional: Any
+    """Computes the same without writing to an argument."""
+    defaults: dict[str, Any]
+    composite: bool
+    pointwise: bool
+    random: bool
+
+
+@cache
+def describe(function: Any) -> Operation:
+    name = function.overloadpacket.__name__
+    in_place = name.endswith("_") and not name.endswith("__")
+    name = name.removesuffix("_") if in_place else name
+    composite = function.has_kernel_for_dispatch_key("CompositeImplicitAutograd")
+    functional = getattr(torch.ops.aten, name, None) if in_place else function
+    overloads = [getattr(functional, o) for o in functional.overloads()] if in_place and functional else []
+    return Operation(
+        name,
+        function.__name__,
+        in_place,
+        functional,
+        {argument.name: argument.default_value for argument in function._schema.arguments},
+        composite,
+        pointwise=any(torch.Tag.pointwise in overload.tags for overload in [function, *overloads]),
+        random=torch.Tag.nondeterministic_seeded in function.tags and not composite,
+    )
+
+
+def tensors_in(arguments: Iterable[Any]) -> Iterator[Tensor]:
+    for argument in arguments:
+        if isinstance(argument, Tensor):
+            yield argument
+        elif isinstance(argument, list | tuple):
+            yield from (item for item in argument if isinstance(item, Tensor))
+
+
+@dataclass(slots=True)
+class Note:
+    notebook: object
+    value: Value | None = None
+    origin: Origin | None = None
+    chosen_by: str | None = None
+    """The operation that made these integers out of feature values."""
+    view_of: "Call | None" = None
+
+
+class Notebook:
+    """The state of one recording. Notes sit on the tensors, so that dead ones are freed as usual."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.where = ""
+        self.inside_layer = False
+        self.dynamic: str | None = None
+        """The first operation that let feature values decide the structure of the computation."""
+        self.link_is_replaceable = True
+        self._token = object()
+        self._indices: dict[object, list[Index]] = {}
+
+    def read(self, tensor: Tensor) -> Note | None:
+        note: Note | None = tensor.__dict__.get("_glassgraph")
+        return note if note and note.notebook is self._token else None
+
+    def note(self, tensor: Tensor) -> Note:
+        note = self.read(tensor) or Note(self._token)
+        tensor.__dict__["_glassgraph"] = note
+        return note
+
+    def varies(self, tensor: Tensor) -> bool:
+        note = self.read(tensor)
+        return bool(note and note.value and note.value.varies)
+
+    def origin(self, tensor: Tensor) -> Origin | None:
+        note = self.read(tensor)
+        return note.origin if note else None
+
+    def value(self, tensor: Tensor) -> Value:
+        note = self.note(tensor)
+        note.value = note.value or constant(tensor.detach())
+        return note.value
+
+    def place(self, name: str) -> str:
+        return f"`{name}` in {self.where}" if self.where else f"`{name}`"
+
+    def freeze(self, name: str) -> None:
+        self.dynamic = self.dynamic or self.place(name)
+
+    def index(self, rows: Array, size: int) -> Index:
+        """Equal indices are one object: layers rebuild the same edge list again and again."""
+        rows = np.where(rows < 0, rows + size, rows).astype(np.int64, copy=False)
+        similar = self._indices.setdefault((len(rows), size, rows[:8].tobytes()), [])
+        index = next((known for known in similar if np.array_equal(known.rows, rows)), None)
+        if index is None:
+            similar.append(index := Index(rows, size))
+        return index
+
+
+@dataclass(slots=True)
+class Call:
+    notebook: Notebook
+    operation: Operation
+    arguments: dict[str, Any]
+    """By name, in the schema's order, defaults included."""
+    result: Any = None
+
+    def __getitem__(self, name: str) -> Any:
+        return self.arguments[name]
+
+    @property
+    def first(self) -> Any:
+        return next(iter(self.arguments.values()))
+
+    @property
+    def operand(self) -> Value:
+        return self.notebook.value(self.first)
+
+    def value(self, argument: Tensor | float) -> Value:
+        """The tape value of a tensor argument, or of a number."""
+        if isinstance(argument, Tensor):
+            return self.notebook.value(argument)
+        like = self.result if isinstance(self.result, Tensor) else self.result[0]
+        return constant(like.new_full((), argument))
+
+    @property
+    def dim(self) -> int:
+        return int(self["dim"]) % max(self.first.dim(), 1)

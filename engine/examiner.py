@@ -1,0 +1,139 @@
+"""Turns indices and classes into questions, and questions into fields of a size that fits the budget."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..errors import GlassgraphError, unknown
+from ..settings import read_settings
+from .arrays import Array, to_array
+from .binding import Binding, Target
+from .copies import BACKWARD_COST, capacity
+from .field import Field, Progress, Question
+from .indexing import Indexer, whole_number
+
+T = TypeVar("T")
+Choice = int | str | None
+
+_FIRST_BATCH = 32
+
+
+class Examiner:
+    def __init__(self, binding: Binding, indexer: Indexer, class_names: Sequence[str] | None) -> None:
+        self.binding, self.indexer, self.settings = binding, indexer, read_settings()
+        outputs = binding.trace.outputs.shape[1]
+        self.is_binary = binding.classifies and outputs == 1
+        count = 2 if self.is_binary else outputs
+        kind = "class" if binding.classifies else "output"
+        self.class_names = [str(n) for n in class_names or (f"{kind} {i}" for i in range(count))]
+        if len(self.class_names) != count:
+            raise GlassgraphError(
+                f"There are {len(self.class_names)} class_names, and the model has {count}."
+            )
+        self._kept: dict[Hashable, Any] = {}
+        self._locks: dict[Hashable, threading.Lock] = {}
+
+    def outputs(self, places: Sequence[Target]) -> list[Array]:
+        found: dict[int, Array] = {}
+        for positions in _by_trace(places):
+            found |= zip(
+                positions, to_array(self.binding.outputs([places[i] for i in positions])), strict=True
+            )
+        return [found[position] for position in range(len(places))]
+
+    def questions(self, indices: Sequence[Any], target: Choice, versus: Choice) -> list[Question]:
+        indices = [self.indexer.normalise(index) for index in indices]
+        places = [self.indexer.target(index) for index in indices]
+        return [
+            self._question(index, place, outputs, target, versus)
+            for index, place, outputs in zip(indices, places, self.outputs(places), strict=True)
+        ]
+
+    def _question(
+        self, index: Any, place: Target, outputs: Array, target: Choice, versus: Choice
+    ) -> Question:
+        if not np.isfinite(outputs).all():
+            raise GlassgraphError(
+                f"The model's output for {index!r} is {outputs}. Check its features and weights."
+            )
+        binary = self.binding.classifies and len(outputs) == 1
+        predicted = int(outputs[0] > 0) if binary else int(outputs.argmax()) if self.binding.classifies else 0
+        count = 2 if binary else len(outputs)
+        chosen = predicted if target is None else self._class(target, count)
+        rival = None if versus is None else self._class(versus, count)
+        if rival == chosen:
+            raise GlassgraphError(f"`versus` is the explained class itself ({chosen}). Choose another one.")
+        direction = np.zeros_like(outputs)
+        if binary:
+            # The one logit already is class 1 against class 0.
+            direction[0] = 1 if chosen else -1
+        else:
+            direction[chosen] = 1
+            if rival is not None:
+                direction[rival] = -1
+        return Question(
+            index, place, outputs, chosen, rival, direction, chosen == predicted and rival is None
+        )
+
+    def _class(self, choice: int | str, count: int) -> int:
+        if not isinstance(choice, str):
+            return whole_number(choice, count, "class" if self.binding.classifies else "output")
+        if choice not in self.class_names:
+            raise unknown("class", choice, self.class_names)
+        return self.class_names.index(choice)
+
+    def fields(
+        self,
+        questions: Sequence[Question],
+        *,
+        many: bool,
+        perturbed: bool,
+        progress: Progress | None = None,
+        most: int | None = None,
+    ) -> Iterator[tuple[list[int], Field]]:
+        """Fields that together hold every question, each with its questions' positions."""
+        for positions in _by_trace([question.place for question in questions]):
+            trace = questions[positions[0]].place.trace
+            together = many and (trace.replayed if perturbed else trace).plan().separable
+            size = min(most or _FIRST_BATCH, _FIRST_BATCH) if together else 1
+            while positions:
+                taken = positions[:size]
+                field = Field(self, [questions[i] for i in taken], perturbed=perturbed, progress=progress)
+                if together and len(positions) > 1:
+                    # Fields differ a thousandfold in size, so each batch is sized by the one before.
+                    load = field.footprint * BACKWARD_COST / capacity(field)
+                    size = max(
+                        1, min(int(len(taken) / max(load, 1e-9)), 8 * len(taken), most or len(positions))
+                    )
+                    if load > 2 and len(taken) > 1:
+                        continue
+                yield taken, field
+                positions = positions[len(taken) :]
+
+    def training_fields(self, count: int, per_field: int, seed: int, like: Field) -> list[Field]:
+        question = like.questions[0]
+        pool = self.indexer.indices("train" if "train" in self.indexer.split_names() else None)
+        if self.binding.trace.graph.typed and self.binding.level == "node" and self.binding.graphs is None:
+            pool = [index for index in pool if index[0] == question.index[0]]
+        chosen = [pool[i] for i in np.random.default_rng(seed).permutation(len(pool))[:count]] or [
+            question.index
+        ]
+        classes = (None, None) if question.is_prediction else (question.target, question.versus)
+        fields = self.fields(self.questions(chosen, *classes), many=True, perturbed=True, most=per_field)
+        return [field for _, field in fields]
+
+    def keep(self, key: Hashable, make: Callable[[], T]) -> T:
+        with self._locks.setdefault(key, threading.Lock()):
+            if key not in self._kept:
+                self._kept[key] = make()
+        kept: T = self._kept[key]
+        return kept
+
+
+def _by_trace(places: Sequence[Target]) -> list[list[int]]:
+    groups: dict[object, list[int]] = {}
+    for position, place in enumerate(places):
+        groups.setdefault(place.trace, []).append(position)
+    return list(groups.values())

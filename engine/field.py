@@ -1,0 +1,166 @@
+"""The receptive field of some targets: what every method works on."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..errors import GlassgraphError
+from ..settings import Settings
+from .arrays import EMPTY, ROW_BITS, Array, copies_of, distinct, ranges, rows_of, to_array, with_rows
+from .binding import Binding, Target
+from .hoisting import hoist
+from .plan import Step
+from .program import Program
+from .taps import Tap
+from .trace import Variant
+
+T = TypeVar("T")
+Progress = Callable[[float], None]
+
+
+class Context(Protocol):
+    """What a field may ask of its case."""
+
+    binding: Binding
+    settings: Settings
+
+    def training_fields(self, count: int, per_field: int, seed: int, like: "Field") -> list["Field"]:
+        """Fields of other targets, for methods that learn from the data set."""
+
+    def keep(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Computes something once for the case."""
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """One scalar to explain: output `target`, less output `versus`."""
+
+    index: Any
+    place: Target
+    outputs: Array
+    target: int
+    versus: int | None
+    direction: Array
+    """The scalar is `outputs @ direction`."""
+    is_prediction: bool
+    """Whether it is simply the predicted class."""
+
+
+class Field:
+    """Each target has its own copy of its nodes and edges; `nodes` and `edges` are (copy, id) keys, sorted.
+
+    Scores are arrays aligned with those two. Unless a method says that it takes many, there is one target.
+    """
+
+    def __init__(
+        self,
+        context: Context,
+        questions: Sequence[Question],
+        *,
+        perturbed: bool = False,
+        progress: Progress | None = None,
+        extra_edges: Array = EMPTY,
+    ) -> None:
+        self.context, self.questions, self.count = context, questions, len(questions)
+        self.perturbed, self.progress = perturbed, progress or (lambda _: None)
+        places = [question.place for question in questions]
+        self.trace = places[0].trace.replayed if perturbed else places[0].trace
+        self.graph, self.device, self.dtype = self.trace.graph, self.trace.device, self.trace.outputs.dtype
+        self.cut = context.binding.cut(places)
+        directions = np.array([question.direction for question in questions])
+        self._outputs = np.array([question.outputs for question in questions])
+        self.output: Array = (self._outputs * directions).sum(1)
+        """The explained scalar of each target."""
+        self.direction = torch.from_numpy(directions).to(self.device)
+        copies = np.arange(self.count)[:, None] << ROW_BITS
+        self.focus: Array = copies | np.array([place.focus for place in places], dtype=np.int64)
+        """Targets × explained nodes, as keys."""
+        self._programs: dict[Variant, Program] = {}
+        self.nodes, self.edges = self._extent(places, extra_edges)
+
+    def _extent(self, places: list[Target], extra_edges: Array) -> tuple[Array, Array]:
+        plan, graph = self.trace.plan(), self.graph
+        found = {"node": [self.focus.ravel()], "edge": [extra_edges]}
+        if self.trace.level == "graph" or self.trace.opaque:
+            members = np.array([place.member for place in places])
+            for keys, starts in zip(found.values(), graph.starts, strict=True):
+                counts = starts[members + 1] - starts[members]
+                keys.append(
+                    (np.arange(self.count) << ROW_BITS).repeat(counts) | ranges(starts[members], counts)
+                )
+            return distinct(*found["node"]), distinct(*found["edge"])
+        for value, rows in plan.sites:
+            keys = np.arange(value.shape[value.axis or 0]) if rows is None else self.cut.keys(rows)
+            if isinstance(value.site, Tap):
+                edges = value.site.routes.edges[rows_of(keys)]
+                found["edge"].append(with_rows(keys, edges)[edges >= 0])
+            elif (level := value.site.attribute.level) in found:
+                found[level].append(with_rows(keys, value.site.owners[rows_of(keys)]))
+        edges = distinct(*found["edge"])
+        return distinct(*found["node"], with_rows(edges, graph.edge_index[:, rows_of(edges)]).ravel()), edges
+
+    def program(self, variant: Variant = hoist) -> Program:
+        """The default is the fastest. `as_recorded` has the model's own messages, and dense inputs."""
+        if variant not in self._programs:
+            self._programs[variant] = Program(self.trace.plan(variant), self.cut)
+        return self._programs[variant]
+
+    @property
+    def footprint(self) -> int:
+        """How many numbers one run computes and reads, known before anything is copied."""
+        plan = self.trace.plan()
+        widths = [(inlet.rows, inlet.row_size) for inlet in plan.inlets]
+        return plan.size(self.cut) + sum(len(self.cut.keys(rows)) * width for rows, width in widths if rows)
+
+    def explained(self, outputs: Tensor) -> Tensor:
+        """The explained scalar of each target, from a program's outputs."""
+        return (outputs * self.direction).sum(-1)
+
+    def check(self, explained: Tensor | Array) -> None:
+        """The field must give what the model gave on the whole graph."""
+        ours = to_array(explained) if isinstance(explained, Tensor) else explained
+        tolerance = 1e-3 * np.abs(self._outputs).max(1) + 1e-4 * self.trace.output_scale
+        if not (np.abs(ours - self.output) <= tolerance).all():
+            raise GlassgraphError(
+                f"The replayed model gives {ours[:3]} where the model itself gave {self.output[:3]}, so nothing "
+                "is shown. The model may keep state between calls, or write to one tensor through several views."
+            )
+
+    @cached_property
+    def edge_index(self) -> Array:
+        """The endpoints of `edges`, as positions in `nodes`."""
+        return self.nodes.searchsorted(with_rows(self.edges, self.graph.edge_index[:, rows_of(self.edges)]))
+
+    def keys_of(self, step: Step) -> Array:
+        return self.cut.keys(step.rows) if step.rows else np.arange(step.value.shape[step.value.axis or 0])
+
+    def places(self, tap: Tap, step: Step) -> Array:
+        """For each message in a step's rows: the position of its edge; or the number of edges plus the
+        position of its node, if the layer added it as a self-loop; or else the position after all those."""
+
+        def find() -> Array:
+            keys = self.keys_of(step)
+            rows, routes, beyond = rows_of(keys), tap.routes, len(self.edges) + len(self.nodes)
+            edges, senders = routes.edges[rows], routes.senders[rows]
+            loops = len(self.edges) + self.nodes.searchsorted(with_rows(keys, senders))
+            loops[(senders != routes.receivers[rows]) | (senders < 0)] = beyond
+            return np.where(edges >= 0, self.edges.searchsorted(with_rows(keys, edges)), loops)
+
+        return self.cut.remember((tap, step.rows), find)
+
+    @cached_property
+    def reach(self) -> Array:
+        """Layers × edges: the messages that can affect the output."""
+        reach = np.zeros((self.trace.depth, len(self.edges) + len(self.nodes) + 1), dtype=bool)
+        for step in self.trace.plan().message_gates:
+            reach[step.value.depth - 1, self.places(step.value.site, step)] = True
+        return reach[:, : len(self.edges)]
+
+    def per_target(self, keys: Array, values: Array) -> Array:
+        """Sums values that are aligned with `keys`."""
+        return np.bincount(copies_of(keys), values, minlength=self.count)

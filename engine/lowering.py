@@ -1,0 +1,257 @@
+"""Turns ATen calls into tape values. Calls that move rows about are in `routing`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import algebra, routing
+from .calls import Call, tensors_in
+from .tape import Kind, Value
+
+RECTIFIERS = frozenset(
+    "relu relu6 celu elu gelu hardsigmoid hardswish hardtanh leaky_relu log_sigmoid mish prelu rrelu selu "
+    "sigmoid silu softplus softshrink tanh threshold".split()
+)
+_ACTIVATIONS = RECTIFIERS | frozenset("abs clamp clamp_max clamp_min exp log log1p pow sqrt".split())
+_FLAT = frozenset("ceil floor heaviside round sgn sign trunc".split())
+_ALONG = {
+    **dict.fromkeys(["sum", "mean"], Kind.SUM),
+    **dict.fromkeys(["flip", "roll", "repeat_interleave"], Kind.MOVE),
+    **dict.fromkeys(["any", "all"], Kind.FLAT),
+    **dict.fromkeys(
+        "softmax _softmax log_softmax _log_softmax logsumexp std var linalg_vector_norm norm prod cumsum "
+        "sort topk median".split(),
+        Kind.OTHER,
+    ),
+}
+# Their results have the shape of a varying tensor, and none of its numbers.
+SHAPE_ONLY = frozenset(
+    "empty_like full_like new_empty new_full new_ones new_zeros ones_like zeros_like".split()
+)
+
+
+def _replay(call: Call, part: int | None) -> tuple[Callable[..., Tensor], tuple[Value, ...]]:
+    """The call as a function of its tensor arguments."""
+    hole = object()
+
+    def blank(argument: Any) -> Any:
+        if isinstance(argument, list | tuple):
+            return [blank(item) for item in argument]
+        return hole if isinstance(argument, Tensor) else argument
+
+    operation = call.operation.functional
+    template = {name: blank(argument) for name, argument in call.arguments.items()}
+
+    def function(*tensors: Tensor) -> Tensor:
+        remaining = iter(tensors)
+
+        def fill(argument: Any) -> Any:
+            if isinstance(argument, list):
+                return [fill(item) for item in argument]
+            return next(remaining) if argument is hole else argument
+
+        result = operation(**{name: fill(argument) for name, argument in template.items()})
+        tensor: Tensor = result if part is None else result[part]
+        return tensor
+
+    return function, tuple(map(call.value, tensors_in(call.arguments.values())))
+
+
+def generic(call: Call, part: int | None = None) -> Value:
+    """Any call. What is not known to keep rows apart is computed whole: slower, and never wrong."""
+    name, result = call.operation.name, call.result if part is None else call.result[part]
+    function, operands = _replay(call, part)
+    real, shape = result.is_floating_point(), tuple(result.shape)
+    if call.operation.pointwise or name in RECTIFIERS:
+        plain = name in _ACTIVATIONS and not any(operand.varies for operand in operands[1:])
+        kind = Kind.FLAT if name in _FLAT or not real else Kind.ACTIVATION if plain else Kind.OTHER
+        if name != "prelu" or len(shape) == 2:
+            return algebra.pointwise(kind, name, function, *operands, real=real)
+        return Value(kind, name, shape, operands, function, None, (None, None))
+    if name in _ALONG and len(operands) == 1:
+        axis, dims = operands[0].axis, _dims(call)
+        if axis is not None and axis not in dims:
+            axis -= sum(dim < axis for dim in dims) if len(shape) < len(operands[0].shape) else 0
+        else:
+            axis = None
+        return algebra.unary(_ALONG[name], name, function, operands[0], shape, axis, real=real, dims=dims)
+    kind = Kind.MOVE if name in routing.COPIES else Kind.SUM if name == "scatter_add" else Kind.OTHER
+    return Value(kind, name, shape, operands, function, None, (None,) * len(operands), real=real)
+
+
+def _dims(call: Call) -> tuple[int, ...]:
+    given, count = call.arguments.get("dim", call.arguments.get("dims")), call.first.dim()
+    if given is None or given == []:
+        return tuple(range(count))
+    return tuple(dim % max(count, 1) for dim in ([given] if isinstance(given, int) else given))
+
+
+def _factor(call: Call, argument: Any, other: Any) -> Value:
+    """Undoes the `expand` of a constant, which would hide that it is one number a row."""
+    if isinstance(argument, Tensor) and isinstance(other, Tensor) and argument.shape == other.shape:
+        if not call.notebook.varies(argument) and not argument.is_sparse and 0 in argument.stride():
+            return call.value(argument[tuple(slice(None if step else 1) for step in argument.stride())])
+    return call.value(argument)
+
+
+def _scaled(call: Call, value: Value, factor: float) -> Value:
+    if factor == 1:
+        return value
+    if value.tensor is not None and not value.varies:
+        return algebra.constant(value.tensor * factor)
+    return algebra.multiply(value, call.value(factor))
+
+
+def _add(call: Call) -> Value:
+    left, right = call.value(call["self"]), call.value(call["other"])
+    if call.operation.name == "rsub":
+        left, right = right, left
+    if call.operation.name == "add":
+        return algebra.add(left, _scaled(call, right, call["alpha"]))
+    if _is_group_maximum(right, of=left):
+        right = algebra.pointwise(Kind.FLAT, "detach", torch.detach, right)
+    return algebra.add(left, _scaled(call, right, -call["alpha"]))
+
+
+def _is_group_maximum(value: Value, of: Value) -> bool:
+    """The shift inside a softmax, which is the one place where a model's `detach` is honoured.
+
+    Elsewhere a `detach` would hide a real dependence, and the explanation would be silently zero.
+    """
+    for name in ("gather", "scatter_max", "detach"):
+        while value.kind is Kind.GATE:
+            value = value.operands[0]
+        if value.name != name:
+            return False
+        value = value.operands[0]
+    return value is of
+
+
+def _multiply(call: Call) -> Value:
+    left, right = call["self"], call["other"]
+    return algebra.multiply(_factor(call, left, right), _factor(call, right, left))
+
+
+def _divide(call: Call) -> Value:
+    if call.arguments.get("rounding_mode"):
+        return generic(call)
+    return algebra.divide(call.operand, _factor(call, call["other"], call["self"]))
+
+
+def _relu(call: Call) -> Value:
+    return algebra.pointwise(Kind.ACTIVATION, "relu", torch.relu, call.operand)
+
+
+def _clamp(call: Call) -> Value:
+    low = call["min"]
+    is_relu = not isinstance(low, Tensor) and low == 0 and call.arguments.get("max") is None
+    return _relu(call) if is_relu else generic(call)
+
+
+def _cast(call: Call) -> Value:
+    dtype = call.result.dtype
+    if dtype == call.first.dtype or not call.operand.varies:
+        return call.operand
+    real = dtype.is_floating_point
+    return algebra.pointwise(Kind.MOVE, "to", lambda tensor: tensor.to(dtype), call.operand, real=real)
+
+
+def _linear(call: Call) -> Value:
+    if call.notebook.varies(call["weight"]) or call["weight"].dim() != 2:
+        product = _product(call, call.operand, _transposed(call.value(call["weight"])))
+    else:
+        product = algebra.linear(call.operand, call.value(call["weight"]))
+    return product if call["bias"] is None else algebra.add(product, call.value(call["bias"]))
+
+
+def _transposed(value: Value) -> Value:
+    return algebra.permute(value, (1, 0)) if len(value.shape) == 2 else value
+
+
+def _matmul(call: Call) -> Value:
+    left, right = list(call.arguments.values())[:2]
+    if not call.notebook.varies(right) and right.dim() == 2 and right.layout is torch.strided:
+        return algebra.linear(call.value(left), algebra.constant(right.t()))
+    if routing.is_adjacency(call, left, right):
+        return routing.propagate(call, left, call.value(right))
+    return _product(call, call.value(left), call.value(right))
+
+
+def _product(call: Call, left: Value, right: Value) -> Value:
+    left = algebra.reshape(left, (1, *left.shape)) if len(left.shape) == 1 else left
+    right = algebra.reshape(right, (*right.shape, 1)) if len(right.shape) == 1 else right
+    return algebra.reshape(algebra.matmul(left, right), call.result.shape)
+
+
+def _extreme(call: Call) -> Value:
+    """Maxima and minima, of two tensors or along axes. All become one kind, whose ties split evenly."""
+    sign = 1 if "max" in call.operation.name else -1
+    result = call.result if isinstance(call.result, Tensor) else call.result[0]
+    operand, dims = call.operand, _dims(call)
+    if "other" in call.arguments:
+        pair = [algebra.expand(value, result.shape) for value in (operand, call.value(call["other"]))]
+        dims = (result.dim(),)
+        operand = algebra.join([algebra.reshape(value, (*result.shape, 1)) for value in pair], dims[0])
+    largest = algebra.maximum(_scaled(call, operand, sign), dims)
+    return _scaled(call, algebra.reshape(largest, result.shape), sign)
+
+
+def _permute(call: Call) -> Value:
+    count = call.first.dim()
+    dims = [dim % count for dim in call.arguments.get("dims", range(count))]
+    if call.operation.name != "permute" and count > 1:
+        one, other = call.arguments.get("dim0", 0), call.arguments.get("dim1", 1)
+        dims[one], dims[other] = dims[other], dims[one]
+    return algebra.permute(call.operand, dims)
+
+
+def _repeat(call: Call) -> Value:
+    operand, repeats = call.operand, call["repeats"]
+    axis = None if operand.axis is None else operand.axis + len(repeats) - len(operand.shape)
+    axis = axis if axis is not None and repeats[axis] == 1 else None
+    return algebra.unary(Kind.MOVE, "repeat", lambda t: t.repeat(repeats), operand, call.result.shape, axis)
+
+
+def _overwrite(call: Call) -> Value:
+    new = call.arguments.get("src", call.arguments.get("value", 0))
+    return algebra.expand(call.value(new), call.result.shape)
+
+
+def _each(names: str, lower: Callable[[Call], Value | None]) -> dict[str, Callable[[Call], Value | None]]:
+    return dict.fromkeys(names.split(), lower)
+
+
+# A lowering that returns None leaves the call to `generic`.
+LOWERINGS: dict[str, Callable[[Call], Value | None]] = {
+    **_each("alias clone contiguous lift_fresh", lambda call: call.operand),
+    **_each("to _to_copy type_as", _cast),
+    **_each("add sub rsub", _add),
+    **_each("clamp clamp_min", _clamp),
+    **_each("matmul mm bmm mv dot _sparse_mm", _matmul),
+    **_each("max min amax amin maximum minimum", _extreme),
+    **_each("permute transpose t", _permute),
+    **_each(
+        "view reshape _unsafe_view view_as reshape_as squeeze unsqueeze flatten unflatten",
+        lambda call: algebra.reshape(call.operand, call.result.shape),
+    ),
+    **_each("expand expand_as broadcast_to", lambda call: algebra.expand(call.operand, call.result.shape)),
+    "detach": lambda call: algebra.pointwise(Kind.MOVE, "detach", torch.clone, call.operand),
+    "mul": _multiply,
+    "div": _divide,
+    "neg": lambda call: _scaled(call, call.operand, -1),
+    "relu": _relu,
+    "linear": _linear,
+    "repeat": _repeat,
+    **_each("copy fill zero", _overwrite),
+    "where": lambda call: algebra.choose(*map(call.value, list(call.arguments.values())[:3])),
+    "masked_fill": lambda call: algebra.choose(
+        call.value(call["mask"]), call.value(call["value"]), call.operand
+    ),
+    **routing.LOWERINGS,
+}
+
+
+def has_lowering(name: str) -> bool:
+    return name in LOWERINGS or name in _ALONG or name in RECTIFIERS

@@ -1,0 +1,108 @@
+"""Scales nodes' features, edges' messages or feature columns, and leaves degrees as they are."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .algebra import scatter_sum
+from .arrays import Array, rows_of, to_array, to_tensor, with_rows
+from .copies import side_by_side
+from .field import Field
+from .plan import Step
+from .program import Feed, scaling
+from .taps import Source
+
+Over = Literal["nodes", "edges", "features"]
+
+
+class Masker:
+    """A mask has a factor for each of the field's nodes or edges, or for each feature column.
+
+    Self-loops that a layer adds are not the user's edges, and are never masked.
+    """
+
+    def __init__(self, field: Field) -> None:
+        self.field, self.program = field, field.program()
+        self._positions: dict[Step, Tensor] = {}
+
+    def outputs(self, **masks: Tensor) -> Tensor:
+        """Copies × targets × outputs, for masks named `nodes`, `edges` or `features` with a row a copy."""
+
+        def run(*rows: Tensor) -> Tensor:
+            return self.run(**dict(zip(masks, rows, strict=True)))
+
+        return side_by_side(run, *masks.values())
+
+    def run(
+        self, nodes: Tensor | None = None, edges: Tensor | None = None, features: Tensor | None = None
+    ) -> Tensor:
+        program, inputs = self.program, None
+        overrides: dict[Step, Callable[..., Tensor]] = {}
+        if nodes is not None:
+            for step in program.plan.input_gates:
+                if step.value.site.attribute.level == "node":
+                    overrides[step] = scaling(step, nodes.index_select(0, self._position(step)))
+        if edges is not None:
+            factors = torch.nn.functional.pad(edges, (0, 1), value=1.0)
+            for step in program.plan.message_gates:
+                overrides[step] = scaling(step, factors.index_select(0, self._position(step)))
+        if features is not None:
+            inputs = [self._without_columns(feed, features, overrides) for feed in program.feeds]
+        return program.run(inputs, overrides)
+
+    def _position(self, step: Step) -> Tensor:
+        """Where in a mask each row of a gate finds its factor."""
+        if step not in self._positions:
+            field, site = self.field, step.value.site
+            if isinstance(site, Source):
+                keys = self.program.keys_of(step)
+                found = field.nodes.searchsorted(with_rows(keys, site.owners[rows_of(keys)]))
+            else:
+                found = np.minimum(field.places(site, step), len(field.edges))
+            self._positions[step] = to_tensor(found, field.device)
+        return self._positions[step]
+
+    def _columns(self, feed: Feed) -> Array:
+        """The feature column of each of a sparse feed's entries, or of each of a dense one's columns."""
+        source = feed.source
+        own = feed.entry_columns if feed.entry_columns is not None else source.columns
+        columns: Array = self.field.trace.columns[0][source] + (
+            np.arange(source.width) if own is None else own
+        )
+        return columns
+
+    def _without_columns(
+        self, feed: Feed, mask: Tensor, overrides: dict[Step, Callable[..., Tensor]]
+    ) -> Tensor:
+        if feed.source.attribute.level != "node":
+            return feed.tensor
+        columns = to_tensor(self._columns(feed), self.field.device)
+        factors = mask.index_select(0, columns)
+        if feed.entry_rows is None:
+            count = len(columns)
+            grouped = feed.tensor.reshape(len(feed.tensor), count, feed.tensor.shape[1:].numel() // count)
+            return (grouped * factors.unsqueeze(1)).reshape(feed.tensor.shape)
+        rows = to_tensor(feed.entry_rows, self.field.device)
+
+        # The usual sparse product cannot be batched over its entries.
+        def project(entries: Tensor, weight: Tensor, own_columns: Tensor, starts: Tensor) -> Tensor:
+            return scatter_sum(
+                weight.index_select(0, own_columns) * entries.unsqueeze(1), 0, rows, len(starts)
+            )
+
+        overrides |= {step: project for step in self.program.plan.steps if step.operands[0] == feed.slot}
+        return feed.tensor * factors
+
+    def used_columns(self) -> Array:
+        """The feature columns that are not zero throughout the field."""
+        used = np.zeros(self.field.trace.columns[1]["node"], dtype=bool)
+        for feed in self.program.feeds:
+            if feed.source.attribute.level == "node" and len(feed.tensor):
+                columns, values = self._columns(feed), to_array(feed.tensor)
+                if feed.entry_rows is None:
+                    columns = columns[values.reshape(len(values), len(columns), -1).any(axis=(0, 2))]
+                used[columns] = True
+        return np.flatnonzero(used)

@@ -1,0 +1,108 @@
+"""The things that can be taken away from a field, and the explained output without them."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+import torch
+
+from ..errors import GlassgraphError
+from .arrays import Array, to_array
+from .copies import chunks, require_affordable
+from .editing import Editor
+from .field import Field
+from .masking import Masker, Over
+from .scores import Scores, on_explained_node
+
+Removal = Literal["mask", "delete"]
+
+
+def edge_items(field: Field, paired: bool) -> tuple[Array, int]:
+    """Each edge's item, and how many there are. Paired, the two directions between two nodes are one."""
+    count, (source, destination) = len(field.nodes), field.edge_index
+    numbers = np.arange(len(source))
+    if not paired or not len(source):
+        return numbers, len(source)
+    forward, backward = source * count + destination, destination * count + source
+    known = np.sort(forward)
+    two_way = known[np.minimum(known.searchsorted(backward), len(known) - 1)] == backward
+    distinct, items = np.unique(
+        np.where(two_way, np.minimum(forward, backward), count * count + numbers), return_inverse=True
+    )
+    return items, len(distinct)
+
+
+class Items:
+    """For a field of one target."""
+
+    def __init__(self, field: Field, over: Over, removal: Removal, paired: bool = True) -> None:
+        _require(field, over, removal)
+        # A feature column cannot be deleted, only zeroed.
+        self._editor = Editor(field) if removal == "delete" and over != "features" else None
+        self.field = field = self._editor.widened() if self._editor else field
+        self.over, self._masker = over, Masker(field)
+        if over == "edges":
+            self.of_element, self.count = edge_items(field, paired)
+        elif over == "nodes":
+            self.of_element, self.count = np.arange(len(field.nodes)), len(field.nodes)
+        else:
+            self.columns = self._masker.used_columns()
+            self.of_element = np.zeros(field.trace.columns[1]["node"], dtype=np.int64)
+            self.of_element[self.columns], self.count = np.arange(len(self.columns)), len(self.columns)
+
+    def require_affordable(self, runs: int, remedy: str) -> None:
+        require_affordable(self.field, self._masker.program, runs, remedy)
+
+    def explained(self, copies: int, kept: Callable[[slice], Array]) -> Array:
+        """The explained output of each copy. `kept` gives copies × items, true for those that stay."""
+        field, program = self.field, self._masker.program
+        if not self.count:
+            return np.full(copies, field.output[0])
+        extra = len(self.of_element) + self.count
+        if self._editor:
+            extra += len(self._editor.region.nodes) * field.trace.columns[1]["node"]
+        elif self.over == "features":
+            extra += sum(feed.tensor.numel() for feed in program.feeds) * program.plan.widest_projection
+        results = np.empty(copies)
+        for chunk in chunks(field, program, copies, extra=extra):
+            masks = kept(chunk)[:, self.of_element]
+            results[chunk] = self._deleted(self._editor, masks) if self._editor else self._masked(masks)
+        if not np.isfinite(results).all():
+            raise GlassgraphError(
+                f"The model gives NaN or infinity once some {self.over} are removed, as dividing by the norm of "
+                "zeroed features does. Try another `over` or `removal`."
+            )
+        return results
+
+    @torch.no_grad()
+    def _masked(self, masks: Array) -> Array:
+        field = self.field
+        outputs = self._masker.outputs(**{self.over: torch.from_numpy(masks).to(field.device, field.dtype)})
+        return to_array(field.explained(outputs))[:, 0]
+
+    def _deleted(self, editor: Editor, masks: Array) -> Array:
+        field, nothing = self.field, self.field.nodes[:0]
+        regions = [
+            editor.without(field.nodes[~mask], nothing)
+            if self.over == "nodes"
+            else editor.without(nothing, field.edges[~mask])
+            for mask in masks
+        ]
+        explained: Array = to_array(editor.outputs(regions)) @ field.questions[0].direction
+        return explained
+
+    def scores(self, values: Array) -> Scores:
+        """A value for each item, as scores. Both directions of a paired edge carry the pair's value."""
+        if self.over == "features":
+            return Scores(feature_scores=on_explained_node(self.field, self.columns, values))
+        if self.over == "nodes":
+            return Scores(node_scores=values, field=self.field)
+        return Scores(edge_scores=values[self.of_element], field=self.field)
+
+
+def _require(field: Field, over: Over, removal: Removal) -> None:
+    trace = field.trace
+    if over == "edges" and removal == "mask" and not trace.taps:
+        raise GlassgraphError(f'Edges cannot be masked: {trace.why_no_messages}. Use removal="delete".')
+    if over != "edges" and not trace.columns[1]["node"] and (over == "features" or removal == "mask"):
+        raise GlassgraphError('The model reads no node features that could be masked. Use over="edges".')

@@ -1,0 +1,272 @@
+"""Lowers the calls that pick, place or aggregate rows to one gather and one scatter."""
+
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from . import algebra
+from .arrays import Array, to_array, to_tensor
+from .calls import Call
+from .origins import Endpoints
+from .rows import Index
+from .tape import Kind, Value
+from .taps import Tap
+
+# In the forms that no lowering takes, these still only copy entries.
+COPIES = frozenset(
+    {"constant_pad_nd", "diagonal", "gather", "index", "index_put", "masked_select", "scatter"}
+)
+
+
+def _positions(call: Call, index: Tensor) -> Array:
+    if call.notebook.varies(index):
+        call.notebook.freeze(call.operation.name)
+    return np.flatnonzero(to_array(index)) if index.dtype is torch.bool else to_array(index).ravel()
+
+
+def _gather(call: Call, operand: Value, dim: int, positions: Array, link: Tensor | None = None) -> Value:
+    if operand.axis not in (None, dim):
+        columns = to_tensor(positions % operand.shape[dim], call.result.device)
+        shape = algebra.resized(operand.shape, dim, len(positions))
+        return _across_columns(Kind.MOVE, lambda t, c: t.index_select(dim, c), operand, columns, shape)
+    origin = None if link is None else call.notebook.origin(link)
+    if origin and isinstance(origin.source, Endpoints) and origin.source.is_link:
+        sides = to_array(origin.entries()).ravel()
+        if len(sides) == len(positions) and (sides >= 0).all():
+            return algebra.gather(operand, dim, Index(positions.copy(), operand.shape[dim], sides % 2))
+        call.notebook.link_is_replaceable = False
+    return algebra.gather(operand, dim, call.notebook.index(positions, operand.shape[dim]))
+
+
+def _across_columns(
+    kind: Kind, function: algebra.Function, operand: Value, columns: Tensor, shape: tuple[int, ...]
+) -> Value:
+    operands, axis = (operand, algebra.constant(columns)), operand.axis
+    return Value(kind, "columns", shape, operands, function, axis, (axis, None), real=operand.real)
+
+
+def _scatter_sum(call: Call, operand: Value, dim: int, positions: Array, size: int) -> Value:
+    if operand.axis in (None, dim):
+        return algebra.scatter(operand, dim, call.notebook.index(positions, size))
+    columns, shape = (
+        to_tensor(positions % size, call.result.device),
+        algebra.resized(operand.shape, dim, size),
+    )
+    return _across_columns(
+        Kind.SUM, lambda t, c: algebra.scatter_sum(t, dim, c, size), operand, columns, shape
+    )
+
+
+def _per_row(call: Call, values: Array, dim: int, like: Value) -> Value:
+    tensor = algebra.along(to_tensor(values, call.result.device), dim, len(like.shape))
+    return algebra.constant(tensor if values.dtype == bool else tensor.to(call.result.dtype))
+
+
+def _is_zero(value: Value) -> bool:
+    return value.kind is Kind.CONSTANT and value.tensor is not None and not value.tensor.any()
+
+
+def put(call: Call, base: Value, dim: int, positions: Array, source: Value) -> Value:
+    """`base` with the entries at distinct `positions` along `dim` replaced."""
+    source = algebra.expand(source, algebra.resized(base.shape, dim, len(positions)))
+    placed = _scatter_sum(call, source, dim, positions, base.shape[dim])
+    replaced = np.zeros(base.shape[dim], dtype=bool)
+    replaced[positions] = True
+    return placed if _is_zero(base) else algebra.choose(_per_row(call, replaced, dim, base), placed, base)
+
+
+def _aggregate(
+    call: Call, base: Value | None, dim: int, positions: Array, source: Value, how: str, with_base: bool
+) -> Value | None:
+    size = call.result.shape[dim]
+    if how in ("sum", "mean"):
+        total = _scatter_sum(call, source, dim, positions, size)
+    elif how in ("amax", "amin") and source.axis in (None, dim):
+        flip = (lambda v: v) if how == "amax" else (lambda v: algebra.multiply(v, call.value(-1)))
+        total = algebra.scatter(flip(source), dim, call.notebook.index(positions, size), take_max=True)
+        if base and with_base:
+            pair = [algebra.reshape(value, (*base.shape, 1)) for value in (total, flip(base))]
+            last = len(base.shape)
+            total = algebra.reshape(algebra.maximum(algebra.join(pair, last), (last,)), base.shape)
+        total = flip(total)
+    else:
+        return None
+    base = None if base is None or (_is_zero(base) and not (with_base and how[0] == "a")) else base
+    if base and with_base and how in ("sum", "mean"):
+        total, base = algebra.add(base, total), None
+    if how == "mean" or base:
+        counts = np.bincount(positions, minlength=size)
+        if how == "mean":
+            total = algebra.divide(total, _per_row(call, np.maximum(counts + with_base, 1), dim, total))
+        if base:
+            total = algebra.choose(_per_row(call, counts > 0, dim, total), total, base)
+    return total
+
+
+def _messages(call: Call, source: Value, dim: int, index: Tensor, receivers: Tensor) -> Value:
+    """Taps a scatter along the user's edges, where no `MessagePassing` layer does."""
+    notebook = call.notebook
+    origin = notebook.origin(index)
+    if not origin or not isinstance(origin.source, Endpoints):
+        return source
+    if origin.source.is_link:
+        notebook.link_is_replaceable = False
+    if origin.source.is_link or notebook.inside_layer or (dim and index.dim() > 1):
+        return source
+    return algebra.gate(source, dim, Tap(notebook.graph, notebook.where or "the model", receivers, origin))
+
+
+def _one_per_row(index: Tensor, dim: int, shape: tuple[int, ...]) -> Tensor | None:
+    """The vector behind an index that is the same in every column."""
+    if tuple(index.shape) != shape or 0 in algebra.resized(shape, dim, 1):
+        return None
+    first = index[tuple(slice(None) if axis == dim else 0 for axis in range(index.dim()))]
+    expanded = all(
+        axis == dim or index.stride(axis) == 0 or index.size(axis) == 1 for axis in range(index.dim())
+    )
+    return first if expanded or bool((index == algebra.along(first, dim, index.dim())).all()) else None
+
+
+def _scatter(call: Call) -> Value | None:
+    source = call.arguments.get("src", call.arguments.get("source"))
+    if source is None or call.arguments.get("alpha", 1) != 1:
+        return None
+    dim, index, value = call.dim, call["index"], call.value(source)
+    rows = index if call.operation.name.startswith("index") else _one_per_row(index, dim, value.shape)
+    if rows is None or algebra.resized(value.shape, dim, 1) != algebra.resized(call.result.shape, dim, 1):
+        return None
+    positions = _positions(call, rows)
+    how = call.arguments.get("reduce", "sum" if call.operation.name.endswith("add") else "put")
+    if how == "put":
+        return put(call, call.operand, dim, positions, value) if _all_differ(positions) else None
+    value = _messages(call, value, dim, index, rows)
+    return _aggregate(
+        call, call.operand, dim, positions, value, how, call.arguments.get("include_self", True)
+    )
+
+
+def _all_differ(positions: Array) -> bool:
+    return len(np.unique(positions)) == len(positions)
+
+
+def _single_index(call: Call) -> tuple[int, Tensor] | None:
+    given = [(dim, index) for dim, index in enumerate(call["indices"]) if index is not None]
+    return given[0] if len(given) == 1 else None
+
+
+def _index(call: Call) -> Value | None:
+    dim, index = _single_index(call) or (0, None)
+    if index is None or (index.dtype is torch.bool and index.dim() != 1):
+        if any(map(call.notebook.varies, filter(torch.is_tensor, call["indices"]))):
+            call.notebook.freeze("index")
+        return None
+    picked = _gather(call, call.operand, dim, _positions(call, index), index)
+    return algebra.reshape(picked, call.result.shape)
+
+
+def _index_put(call: Call) -> Value | None:
+    dim, index = _single_index(call) or (0, None)
+    base, source = call.operand, call.value(call["values"])
+    if index is not None and index.dtype is torch.bool and not source.shape and not call["accumulate"]:
+        shape = (*index.shape, *(1,) * (len(base.shape) - dim - index.dim()))
+        return algebra.choose(algebra.reshape(call.value(index), shape), source, base)
+    if index is None or index.dim() != 1:
+        return None
+    positions = _positions(call, index)
+    if not call["accumulate"]:
+        return put(call, base, dim, positions, source) if _all_differ(positions) else None
+    source = algebra.expand(source, algebra.resized(base.shape, dim, len(positions)))
+    return _aggregate(call, base, dim, positions, _messages(call, source, dim, index, index), "sum", True)
+
+
+def _take_along(call: Call) -> Value | None:
+    shape = algebra.resized(call.operand.shape, call.dim, call["index"].size(call.dim))
+    rows = _one_per_row(call["index"], call.dim, shape)
+    return None if rows is None else _gather(call, call.operand, call.dim, to_array(rows), call["index"])
+
+
+def slice_positions(call: Call) -> Array:
+    """The positions that a `slice` or a `select` takes."""
+    everything = np.arange(call.first.size(call.dim))
+    if call.operation.name == "select":
+        return everything[[call["index"]]]
+    return everything[call["start"] : call["end"] : call["step"]]
+
+
+def _slice(call: Call) -> Value:
+    operand, dim, positions = call.operand, call.dim, slice_positions(call)
+    if len(positions) == operand.shape[dim]:
+        part = operand
+    elif operand.axis == dim and call.operation.name == "slice":
+        part = _gather(call, operand, dim, positions)
+    else:
+        start, stop = (int(positions[0]), int(positions[-1]) + 1) if len(positions) else (0, 0)
+        key = (*[slice(None)] * dim, slice(start, stop, call.arguments.get("step")))
+        shape = algebra.resized(operand.shape, dim, len(positions))
+        axis = None if operand.axis == dim else operand.axis
+        part = algebra.unary(Kind.MOVE, "slice", lambda tensor: tensor[key], operand, shape, axis)
+    return algebra.reshape(part, call.result.shape)
+
+
+def _cat(call: Call) -> Value:
+    dim = call["dim"] % call.result.dim()
+    parts = [call.value(tensor) for tensor in call["tensors"]]
+    if call.operation.name == "stack":
+        parts = [algebra.reshape(part, algebra.resized(call.result.shape, dim, 1)) for part in parts]
+    parts = [part for part in parts if len(part.shape) == call.result.dim()]
+    if call.operation.name == "stack" or not any(part.axis == dim for part in parts):
+        return algebra.join(parts, dim)
+    # Rows stacked on rows, as when self-loops are appended to edge features.
+    stops = np.cumsum([part.shape[dim] for part in parts])
+    placed = [
+        _scatter_sum(call, part, dim, np.arange(stop - part.shape[dim], stop), int(stops[-1]))
+        for part, stop in zip(parts, stops, strict=True)
+        if not _is_zero(part)
+    ]
+    return reduce(algebra.add, placed)
+
+
+def is_adjacency(call: Call, matrix: Tensor, states: Tensor) -> bool:
+    """Whether `matrix @ states` mixes rows by fixed weights."""
+    if call.notebook.varies(matrix) or matrix.dim() != 2 or states.dim() != 2:
+        return False
+    return matrix.layout is not torch.strided or call.value(states).axis == 0
+
+
+def propagate(call: Call, matrix: Tensor, states: Value) -> Value:
+    """A product with an adjacency matrix, as the messages that it stands for."""
+    entries = matrix.to_sparse_coo().coalesce()
+    receivers, senders = to_array(entries.indices())
+    weights = algebra.constant(entries.values().unsqueeze(1))
+    messages = algebra.multiply(_gather(call, states, 0, senders), weights)
+    tap = Tap(
+        call.notebook.graph, call.notebook.where or "the model", entries.indices(), None, receiver_row=0
+    )
+    tap.aggregated_rows = len(matrix) if len(matrix) == matrix.size(1) else None
+    how = call.arguments.get("reduce", "sum").replace("max", "amax").replace("min", "amin").replace("aa", "a")
+    result = _aggregate(call, None, 0, receivers, algebra.gate(messages, 0, tap), how, with_base=False)
+    assert result is not None
+    return result
+
+
+def _embedding(call: Call) -> Value:
+    rows = _gather(call, call.operand, 0, _positions(call, call["indices"]), call["indices"])
+    return algebra.reshape(rows, call.result.shape)
+
+
+LOWERINGS: dict[str, Callable[[Call], Value | None]] = {
+    **dict.fromkeys(["scatter", "scatter_add", "scatter_reduce"], _scatter),
+    **dict.fromkeys(["index_add", "index_copy", "index_reduce"], _scatter),
+    **dict.fromkeys(["slice", "select"], _slice),
+    **dict.fromkeys(["cat", "stack"], _cat),
+    "index": _index,
+    "index_put": _index_put,
+    "index_select": lambda call: _gather(
+        call, call.operand, call.dim, _positions(call, call["index"]), call["index"]
+    ),
+    "gather": _take_along,
+    "embedding": _embedding,
+}

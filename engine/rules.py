@@ -1,0 +1,91 @@
+"""How a neuron shares its relevance among the terms of its sum.
+
+A neuron is z = Σ terms, over all the linear steps since the last non-linearity. Beside z the pass carries
+the magnitude m = Σ |terms|, so the positive terms sum to (z + m) / 2 and the negative ones to (z − m) / 2.
+A rule gives the share of a term t as t · per_value + |t| · per_magnitude, and the share that it absorbs.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+
+class Shares(NamedTuple):
+    per_value: Tensor
+    per_magnitude: Tensor | None
+    absorbed: Tensor
+
+
+class Rule(Protocol):
+    needs_magnitude: ClassVar[bool]
+    counts_biases: ClassVar[bool]
+
+    def shares(self, z: Tensor, magnitude: Tensor, layer: int) -> Shares: ...
+
+
+def _stabilised(denominator: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
+    """One over the stabilised denominator, and the stabiliser's share. At 0/0 it takes everything."""
+    stabiliser = (
+        (denominator >= 0).to(denominator.dtype).mul(2 * epsilon).sub(epsilon)
+        if epsilon
+        else denominator == 0
+    )
+    inverse = (denominator + stabiliser).reciprocal()
+    return inverse, stabiliser * inverse
+
+
+@dataclass(frozen=True)
+class Epsilon:
+    epsilon: float
+    needs_magnitude: ClassVar[bool] = False
+    counts_biases: ClassVar[bool] = True
+
+    def shares(self, z: Tensor, magnitude: Tensor, layer: int) -> Shares:
+        inverse, absorbed = _stabilised(z, self.epsilon)
+        return Shares(inverse, None, absorbed)
+
+
+@dataclass(frozen=True)
+class Gamma:
+    gammas: tuple[float, ...]
+    """By layer; the last also holds for everything after it."""
+    epsilon: float
+    needs_magnitude: ClassVar[bool] = True
+    counts_biases: ClassVar[bool] = True
+
+    def shares(self, z: Tensor, magnitude: Tensor, layer: int) -> Shares:
+        half = self.gammas[min(layer, len(self.gammas) - 1)] / 2
+        inverse, absorbed = _stabilised(z + half * (z + magnitude), self.epsilon)
+        return Shares(inverse * (1 + half), inverse * half, absorbed)
+
+
+@dataclass(frozen=True)
+class AlphaBeta:
+    alpha: float
+    needs_magnitude: ClassVar[bool] = True
+    counts_biases: ClassVar[bool] = True
+
+    def shares(self, z: Tensor, magnitude: Tensor, layer: int) -> Shares:
+        positive, negative = z + magnitude, z - magnitude
+        has_positive, has_negative = positive > 0, negative < 0
+        # Where one side is missing, the other takes everything.
+        up = torch.where(has_positive, torch.where(has_negative, self.alpha / positive, 1 / positive), 0)
+        down = torch.where(
+            has_negative, torch.where(has_positive, (1 - self.alpha) / negative, 1 / negative), 0
+        )
+        return Shares(up + down, up - down, ~(has_positive | has_negative))
+
+
+@dataclass(frozen=True)
+class Excitation:
+    """Positive terms only, and no biases."""
+
+    needs_magnitude: ClassVar[bool] = True
+    counts_biases: ClassVar[bool] = False
+
+    def shares(self, z: Tensor, magnitude: Tensor, layer: int) -> Shares:
+        positive = z + magnitude
+        inverse = torch.where(positive > 0, 1 / positive, 0)
+        return Shares(inverse, inverse, positive <= 0)

@@ -1,0 +1,133 @@
+"""The places on a tape that belong to the user's graph: its inputs, and each round of messages."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from torch import Tensor
+
+from .arrays import Array, to_array
+from .graph import Attribute, Graph, Span
+from .origins import Endpoints, Origin
+
+_SPARSE_WIDTH, _SPARSE_DENSITY = 32, 0.15
+
+
+@dataclass(eq=False)
+class Source:
+    """Real numbers that stand for an attribute: the attribute itself, or the embedding of its integers."""
+
+    attribute: Attribute
+    tensor: Tensor
+    width: int
+    """How many columns the attribute has."""
+    owners: Array
+    """The node, edge or graph of each row."""
+    columns: Array | None = None
+    """For an embedding, the attribute's columns that each row holds."""
+
+    @classmethod
+    def whole(cls, attribute: Attribute, tensor: Tensor) -> "Source":
+        owners = np.arange(attribute.span.start, attribute.span.stop)
+        return cls(attribute, tensor, tensor.shape[1:].numel(), owners)
+
+    @classmethod
+    def embedded(cls, attribute: Attribute, width: int, entries: Tensor, tensor: Tensor) -> "Source":
+        numbers = to_array(entries).reshape(len(entries), entries.shape[1:].numel())
+        columns = numbers[0] % width if len(numbers) else np.zeros(numbers.shape[1], dtype=np.int64)
+        return cls(attribute, tensor, width, numbers[:, 0] // width + attribute.span.start, columns)
+
+    @cached_property
+    def nonzeros(self) -> tuple[Array, Array, Array, Array] | None:
+        """Row starts, row lengths, columns and values of a wide input that is mostly zeros, such as words."""
+        tensor = self.tensor
+        if self.columns is not None or tensor.dim() != 2 or self.width < _SPARSE_WIDTH:
+            return None
+        if tensor.count_nonzero() > _SPARSE_DENSITY * tensor.numel():
+            return None
+        dense = to_array(tensor)
+        rows, columns = dense.nonzero()
+        counts = np.bincount(rows, minlength=len(dense))
+        return counts.cumsum() - counts, counts, np.ascontiguousarray(columns), dense[rows, columns]
+
+
+@dataclass(frozen=True)
+class Routes:
+    """For each message: its sender and receiver, and the user's edge. −1 stands for none."""
+
+    senders: Array
+    receivers: Array
+    edges: Array
+    receiver_span: Span
+
+
+class Tap:
+    """One batch of messages on its way to an aggregation."""
+
+    def __init__(
+        self, graph: Graph, name: str, endpoints: Tensor, origin: Origin | None, receiver_row: int = 1
+    ) -> None:
+        """`endpoints` is an `edge_index`, or just the receivers where a bare scatter was all there was."""
+        self.name = name
+        self.inferred = endpoints.dim() == 1
+        self.aggregated_rows: int | None = None
+        self._graph, self._endpoints, self._receiver_row = graph, endpoints, receiver_row
+        self._origin = origin if origin and isinstance(origin.source, Endpoints) else None
+
+    @property
+    def joins_nodes(self) -> bool:
+        """False for message passing that is really pooling, as in AttentiveFP's read-out."""
+        graph = self._graph
+        return self._origin is not None or (not graph.typed and self.aggregated_rows == graph.num_nodes)
+
+    @cached_property
+    def routes(self) -> Routes:
+        graph, endpoints = self._graph, to_array(self._endpoints).astype(np.int64, copy=False)
+        receivers = endpoints if self.inferred else endpoints[self._receiver_row]
+        entries, edge_key = np.full(len(receivers), -1), None
+        if self._origin and isinstance(self._origin.source, Endpoints):
+            numbered, edge_key = to_array(self._origin.entries()), self._origin.source.span.key
+            if self.inferred:
+                entries = numbered.reshape(len(receivers), -1)[:, 0] if len(receivers) else entries
+            else:
+                paired = numbered[0] // 2 == numbered[1] // 2
+                entries = np.where(paired, numbered[self._receiver_row], -1)
+        known = entries >= 0
+        side = int(entries[known.argmax()] % 2) if known.any() else self._receiver_row
+        receiver_span, sender_span = graph.ends(edge_key)[side], graph.ends(edge_key)[1 - side]
+        edges = entries // 2
+        receivers = _flat(receivers, receiver_span)
+        if self.inferred:
+            senders = receivers.copy()
+            senders[known] = graph.edge_index[1 - entries[known] % 2, edges[known]]
+        else:
+            senders = _flat(endpoints[1 - self._receiver_row], sender_span)
+        if len(loose := np.flatnonzero(~known & (senders >= 0) & (receivers >= 0))):
+            edges[loose] = _match(graph, senders[loose], receivers[loose], taken=edges[known])
+        return Routes(senders, receivers, edges, receiver_span)
+
+
+def _flat(nodes: Array, span: Span) -> Array:
+    """Nodes that the model added, such as virtual ones, are nobody's."""
+    return np.where(nodes < span.count, nodes + span.start, -1)
+
+
+def _match(graph: Graph, senders: Array, receivers: Array, taken: Array) -> Array:
+    """Finds edges by endpoints and order of occurrence, and else against their direction."""
+    source, destination = graph.edge_index
+    free = source == destination if (senders == receivers).all() else np.ones(graph.num_edges, dtype=bool)
+    free[taken] = False
+    edges = np.full(len(senders), -1)
+    for tails, heads in ((source, destination), (destination, source)):
+        candidates, open_rows = np.flatnonzero(free), np.flatnonzero(edges < 0)
+        if not len(candidates) or not len(open_rows):
+            break
+        have = tails[candidates] * graph.num_nodes + heads[candidates]
+        want = senders[open_rows] * graph.num_nodes + receivers[open_rows]
+        have_order, want_order = have.argsort(kind="stable"), want.argsort(kind="stable")
+        have, want = have[have_order], want[want_order]
+        position = have.searchsorted(want) + np.arange(len(want)) - want.searchsorted(want)
+        found = position < have.searchsorted(want, side="right")
+        edges[open_rows[want_order[found]]] = candidates[have_order[position[found]]]
+        free = source != destination
+    return edges

@@ -1,0 +1,111 @@
+"""One output of one recording, with the plans that slice it."""
+
+from collections.abc import Callable
+from functools import cached_property
+from math import prod
+
+import torch
+from torch import Tensor
+
+from . import algebra
+from .graph import Graph, Span
+from .hoisting import hoist
+from .plan import Plan
+from .rows import RowAlgebra
+from .tape import Kind, Value, identity, ordered, rewrite, signal_path
+from .taps import Source, Tap
+
+Variant = Callable[[Value], Value]
+
+
+def as_recorded(root: Value) -> Value:
+    return root
+
+
+def as_table(value: Value, rows: int) -> Value:
+    """The value with a row for each node, graph or link, and a column for each output."""
+    table = algebra.reshape(value, (rows, prod(value.shape) // rows))
+    return Value(Kind.MOVE, "output", table.shape, (table,), identity, 0, (0,))
+
+
+def without_false_taps(root: Value) -> Value:
+    """Drops the taps that turned out to be pooling, or the sums inside a hand-written softmax."""
+    signal = set(signal_path(root))
+
+    def change(old: Value, value: Value) -> Value:
+        tap = value.site
+        false = isinstance(tap, Tap) and (not tap.joins_nodes or (tap.inferred and old not in signal))
+        return value.operands[0] if false else value
+
+    return rewrite(root, change)
+
+
+class Trace:
+    def __init__(
+        self, graph: Graph, root: Value, level: str, span: Span | None, device: torch.device
+    ) -> None:
+        self.graph, self.root, self.level, self.device = graph, root, level, device
+        self.span = span
+        """The node type that the output's rows are, in a node task."""
+        self.outputs: Tensor
+        """The model's own outputs on the whole graph, on the CPU."""
+        self.opaque: str | None = None
+        """Why the tape is one call of the model, with no view inside."""
+        self.replayed: Trace = self
+        """The trace to use when inputs are changed: this one, unless their values steer the model."""
+        self.link_is_replaceable = False
+        self.values = ordered(root)
+        self.depth = root.depth
+        self._algebra = RowAlgebra()
+        self._plans: dict[Variant, Plan] = {}
+
+    def plan(self, variant: Variant = hoist) -> Plan:
+        if variant not in self._plans:
+            self._plans[variant] = self.plan_for(variant(self.root))
+        return self._plans[variant]
+
+    def plan_for(self, root: Value) -> Plan:
+        return Plan(root, self._algebra, self.device)
+
+    @cached_property
+    def output_scale(self) -> float:
+        return float(self.outputs.nan_to_num(0.0, 0.0, 0.0).abs().mean())
+
+    @property
+    def why_no_messages(self) -> str:
+        return self.opaque or "no operation of the model aggregates messages along the data's edges"
+
+    @cached_property
+    def signal(self) -> list[Value]:
+        return signal_path(self.root)
+
+    @cached_property
+    def inputs(self) -> list[Value]:
+        return [value for value in self.values if value.kind is Kind.INPUT]
+
+    @cached_property
+    def taps(self) -> list[Value]:
+        return [value for value in self.values if isinstance(value.site, Tap)]
+
+    @cached_property
+    def columns(self) -> tuple[dict[Source, int], dict[str, int]]:
+        """Each input's first column among the features of its level, and each level's width."""
+        sources: list[Source] = [value.site for value in self.inputs]
+        used = {source.attribute: source.width for source in sources}
+        starts, widths = {}, dict.fromkeys(("node", "edge", "graph"), 0)
+        filled: dict[object, int] = {}
+        for attribute in dict.fromkeys([*self.graph.attributes, *used]):
+            if attribute in used:
+                place = (attribute.level, attribute.span)
+                starts[attribute] = filled.get(place, 0)
+                filled[place] = starts[attribute] + used[attribute]
+                widths[attribute.level] = max(widths[attribute.level], filled[place])
+        return {source: starts[source.attribute] for source in sources}, widths
+
+    @cached_property
+    def consumers(self) -> dict[Value, list[Value]]:
+        found: dict[Value, list[Value]] = {value: [] for value in self.values}
+        for value in self.values:
+            for operand in value.operands:
+                found[operand].append(value)
+        return found

@@ -1,0 +1,95 @@
+"""How a method declares itself. Forms, flags, docs and the applicability report all come from this."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import Field as setting
+
+from ..engine.field import Field
+from ..engine.scores import Scores
+from ..engine.trace import Trace
+from ..errors import GlassgraphError, unknown
+
+Need = Callable[[Trace], str | None]
+"""Says why a method cannot work on a model, if it cannot."""
+Run = TypeVar("Run", bound=Callable[[Field, Any], Scores])
+
+Seed = Annotated[int, setting(ge=0, le=2**32, description="The same seed gives the same result.")]
+Paired = Annotated[bool, setting(description="Treat the two directions of an undirected edge as one.")]
+
+
+class MethodSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def allows_many(self) -> bool:
+        """False where these settings need a field of one target, though the method could take many."""
+        return True
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    run: Callable[[Field, Any], Scores]
+    title: str
+    meaning: str
+    """What the scores mean, as a legend says it."""
+    paper: str = ""
+    settings: type[MethodSettings] = MethodSettings
+    signed: bool = True
+    unit: str = "output"
+    cost: Literal["instant", "batched", "optimised"] = "batched"
+    random: bool = False
+    intrinsic: bool = False
+    local: bool = True
+    agnostic: bool = False
+    needs: tuple[Need, ...] = ()
+    perturbs: bool = True
+    """Whether it runs the model on changed inputs."""
+    takes_many: bool = False
+    """Whether `run` can be given a field of many targets."""
+
+    def obstacle(self, trace: Trace) -> str | None:
+        trace = trace.replayed if self.perturbs else trace
+        return next((reason for need in self.needs if (reason := need(trace))), None)
+
+    def configure(self, given: Mapping[str, Any]) -> MethodSettings:
+        try:
+            return self.settings(**given)
+        except ValidationError as error:
+            problem = error.errors()[0]
+        name = str(problem["loc"][0])
+        if problem["type"] == "extra_forbidden":
+            raise unknown(f"{self.name} setting", name, self.settings.model_fields)
+        raise GlassgraphError(f"{self.name} cannot take {name}={problem['input']!r}. {problem['msg']}.")
+
+
+METHODS: dict[str, Method] = {}
+
+
+def register(name: str, **declaration: Any) -> Callable[[Run], Run]:
+    """Adds `run(field, settings) -> Scores` as a method. The keywords are those of `Method`."""
+
+    def add(run: Run) -> Run:
+        if (
+            name in METHODS
+            and METHODS[name].run.__module__.startswith(__package__ or "")
+            and not _is_adapter(name)
+        ):
+            raise GlassgraphError(f"{name!r} is a built-in method. Choose another name.")
+        defaults = {"title": name, "meaning": (run.__doc__ or name).strip().splitlines()[0]}
+        METHODS[name] = Method(name, run, **defaults | declaration)
+        return run
+
+    return add
+
+
+def _is_adapter(name: str) -> bool:
+    return METHODS[name].run.__module__.endswith(".pyg")
+
+
+def find(name: str) -> Method:
+    if not isinstance(name, str) or name not in METHODS:
+        raise unknown("method", name, METHODS)
+    return METHODS[name]
