@@ -10,7 +10,7 @@ import os
 import re
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Final, Literal
+from typing import Annotated, Final, Literal
 
 import safetensors.torch
 import torch
@@ -18,15 +18,13 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationErr
 from safetensors import SafetensorError
 from torch import nn
 
+from .case import Case
 from .errors import GlassgraphError, unknown
 from .graphs import storage
 from .graphs.catalog import DATA_SETS, FEATURIZERS
 from .graphs.graph_set import GraphSet, Names
 from .models.architectures import Architecture
 from .models.tasks import Task, main_output, run
-
-if TYPE_CHECKING:
-    from .case import Case
 
 VERSION: Final = 1
 MANIFEST = "manifest.json"
@@ -94,9 +92,7 @@ class Bundle:
     model: nn.Module
     graphs: GraphSet
 
-    def to_case(self, device: str | torch.device | None = None) -> "Case":
-        from .case import Case
-
+    def to_case(self, device: str | torch.device | None = None) -> Case:
         graphs = self.graphs
         return Case(
             self.model,

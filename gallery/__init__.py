@@ -1,23 +1,20 @@
 """The built-in cases: a recipe and trained weights for each."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 
 from .. import bundle
+from ..case import Case
 from ..errors import unknown
 from ..models.training import Progress
 from .recipe import Recipe
 from .recipes import RECIPES
 
-if TYPE_CHECKING:
-    from ..case import Case
-
 __all__ = ["RECIPES", "Recipe", "load", "retrain"]
 
 
-def load(name_or_folder: str | Path, device: str | torch.device | None = None) -> "Case":
+def load(name_or_folder: str | Path, device: str | torch.device | None = None) -> Case:
     """Open a gallery case by its name, or a bundle by its folder. A name wins over a folder so named."""
     if isinstance(name_or_folder, str):
         if name_or_folder in RECIPES:
