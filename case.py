@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 
 import numpy as np
 import torch
@@ -12,19 +12,25 @@ from torch import Tensor, nn
 
 from .engine.binding import Binding
 from .engine.examiner import Choice, Examiner
-from .engine.field import Field, Progress
+from .engine.field import Field, Progress, Question
 from .engine.fingerprint import fingerprint
-from .engine.indexing import Indexer
+from .engine.indexing import Indexer, whole_number
 from .engine.masking import Over
 from .engine.model import Forward
 from .engine.removal import Removal
 from .errors import GlassgraphError, unknown
 from .evaluation import Curve, deletion_curve
+from .evaluation.inspection import ActivationMap, activation_maps, weight_maps
 from .explainers import METHODS, Method, MethodSettings
 from .explainers.method import find
 from .explainers.results import explanations
 from .explanation import Explanation, HeteroExplanation
 
+if TYPE_CHECKING:
+    from .evaluation.intrinsic import LinearExplanation, TreePath
+
+T = TypeVar("T")
+Fit = Literal["labels", "predictions"]
 TASKS = [
     f"{level}_{kind}" for level in ("node", "graph", "link") for kind in ("classification", "regression")
 ]
@@ -32,6 +38,7 @@ Names = Sequence[str] | Mapping[str, Sequence[str]] | None
 
 # `explain_many` reads this many indices ahead, so that it can batch them.
 _WINDOW = 4096
+_DEEPEST = 32
 _DEFAULT_METHODS = ("lrp", "integrated_gradients", "occlusion")
 
 
@@ -242,3 +249,46 @@ class Case:
         with _autograd():
             field = self._field(flat.index, flat.target, flat.versus, perturbed=True)
             return deletion_curve(field, flat, over, removal, max(points, 2), seed)
+
+    def activations(self, index: Any) -> list[ActivationMap]:
+        """Each layer's node states, on the nodes that the prediction depends on."""
+        with _autograd():
+            return activation_maps(self._field(index))
+
+    def weights(self) -> dict[str, Tensor]:
+        """The model's weight matrices, by name."""
+        return weight_maps(self._binding.runner.model)
+
+    def linear_model(
+        self, index: Any, *, target: Choice = None, fit: Fit = "labels", hops: int = 2
+    ) -> "LinearExplanation":
+        """The exact account of a linear model on features propagated over `hops`, fitted to this data."""
+        from .evaluation.intrinsic import LinearModel
+
+        question = self._examiner.questions([index], target, None)[0]
+        model = self._intrinsic(LinearModel, question, fit, whole_number(hops, _DEEPEST + 1, "hop count"))
+        return model.explain(question.place, None if target is None else question.target)
+
+    def decision_tree(
+        self, index: Any, *, target: Choice = None, fit: Fit = "predictions", depth: int = 6
+    ) -> "TreePath":
+        """The path through a shallow tree, fitted to the network's predictions or to the labels."""
+        from .evaluation.intrinsic import DecisionTree
+
+        question = self._examiner.questions([index], target, None)[0]
+        model = self._intrinsic(
+            DecisionTree, question, fit, max(whole_number(depth, _DEEPEST + 1, "depth"), 1)
+        )
+        return model.explain(question.place)
+
+    def _intrinsic(self, kind: Callable[..., T], question: Question, fit: Fit, depth: int) -> T:
+        from .evaluation.examples import examples
+
+        if fit not in get_args(Fit):
+            raise unknown("`fit`", fit, get_args(Fit))
+        column = None if self.is_classification else question.target
+        key = (kind, fit, depth, column, question.place.trace.span and question.place.trace.span.key)
+        label = self.label if fit == "labels" else None
+        return self._examiner.keep(
+            key, lambda: kind(*examples(self._examiner, question, label), self.is_classification, depth)
+        )

@@ -112,14 +112,19 @@ class Examiner:
                 yield taken, field
                 positions = positions[len(taken) :]
 
+    def sample(self, split: str | None, count: int, seed: int, like: Question) -> list[Any]:
+        """Up to `count` indices in random order, of the same node type as `like`."""
+        pool = self.indexer.indices(split)
+        if len(self.binding.first) > 1 and self.binding.graphs is None:
+            pool = [index for index in pool if index[0] == like.index[0]]
+        return [pool[i] for i in np.random.default_rng(seed).permutation(len(pool))[:count]]
+
     def training_fields(self, count: int, per_field: int, seed: int, like: Field) -> list[Field]:
         question = like.questions[0]
-        pool = self.indexer.indices("train" if "train" in self.indexer.split_names() else None)
-        if self.binding.trace.graph.typed and self.binding.level == "node" and self.binding.graphs is None:
-            pool = [index for index in pool if index[0] == question.index[0]]
-        chosen = [pool[i] for i in np.random.default_rng(seed).permutation(len(pool))[:count]] or [
-            question.index
-        ]
+        chosen = self.sample(
+            "train" if "train" in self.indexer.split_names() else None, count, seed, question
+        )
+        chosen = chosen or [question.index]
         classes = (None, None) if question.is_prediction else (question.target, question.versus)
         fields = self.fields(self.questions(chosen, *classes), many=True, perturbed=True, most=per_field)
         return [field for _, field in fields]

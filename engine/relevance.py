@@ -7,6 +7,7 @@
 3. Constants that are added, and the stabiliser, are noted so that what they take can be measured.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,7 +60,10 @@ class RelevancePass:
         gates: Overrides | None = None,
         *,
         keep_ledger: bool = False,
+        stops: Collection[Step] = (),
     ) -> None:
+        """Relevance goes no further back than the steps in `stops`."""
+        self._stops = stops
         self.program, self.rule, self.pooling, self.keep_ledger = program, rule, pooling, keep_ledger
         self._replaced = {**program.replaced, **(gates or {})}
         self.sinks: list[Sink] = []
@@ -77,7 +81,10 @@ class RelevancePass:
         }
         for step in self.program.plan.steps:
             if step.signal:
-                neuron = self.neurons[step.slot] = self._step(step)
+                neuron = self._step(step)
+                if step in self._stops:
+                    neuron = Neuron(neuron.terms.detach().requires_grad_())
+                self.neurons[step.slot] = neuron
                 self._slots[step.slot] = (
                     neuron.terms.detach() if self._plain is None else self._plain[step.slot]
                 )

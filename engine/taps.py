@@ -38,6 +38,10 @@ class Source:
         return cls(attribute, tensor, width, numbers[:, 0] // width + attribute.span.start, columns)
 
     @cached_property
+    def is_signed(self) -> bool:
+        return bool((self.tensor < 0).any())
+
+    @cached_property
     def nonzeros(self) -> tuple[Array, Array, Array, Array] | None:
         """Row starts, row lengths, columns and values of a wide input that is mostly zeros, such as words."""
         tensor = self.tensor

@@ -82,10 +82,6 @@ class GradCamSettings(MethodSettings):
     )
 
 
-def _states(trace: Trace) -> str | None:
-    return None if node_states(trace) else "needs a layer with a row for each node, and found none"
-
-
 @_map(
     "grad_cam",
     title="Grad-CAM",
@@ -94,7 +90,7 @@ def _states(trace: Trace) -> str | None:
     settings=GradCamSettings,
     signed=False,
     unit="activation",
-    needs=(needs.insight, needs.derivative, _states),
+    needs=(needs.insight, needs.derivative, needs.node_states),
 )
 def grad_cam(field: Field, settings: GradCamSettings) -> Scores:
     layers = node_states(field.trace)

@@ -1,5 +1,6 @@
 """Layer-wise relevance propagation, and its GCN preset."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Literal
 
@@ -7,7 +8,7 @@ import numpy as np
 from pydantic import Field as setting
 
 from ..engine import maxima, rules
-from ..engine.arrays import to_array
+from ..engine.arrays import Array, to_array
 from ..engine.field import Field
 from ..engine.program import Program, gradient, scaling
 from ..engine.relevance import RelevancePass
@@ -18,6 +19,7 @@ from ..errors import GlassgraphError
 from . import needs
 from .method import MethodSettings, register
 
+Pooling = Callable[[Program], maxima.PoolingRule]
 Stabiliser = Annotated[
     float, setting(ge=0, description="Added to each denominator; it absorbs weak relevance.")
 ]
@@ -53,22 +55,14 @@ def choose_rule(name: str, epsilon: float, alpha: float, gammas: tuple[float, ..
 
 
 def _propagate(
-    field: Field, program: Program, settings: RelevanceSettings
-) -> tuple[Scores, np.ndarray, np.ndarray]:
+    field: Field, program: Program, rule: rules.Rule, pooling: Pooling
+) -> tuple[Scores, Array, Array]:
     """The scores, each target's output, and by how much its ledger misses that."""
     inputs = program.leaves()
     dtype = inputs[0].dtype if inputs else field.dtype
     gates = {step: program.open_gate(step, dtype) for step in program.plan.message_gates}
-    pooling = maxima.winner
-    if settings.pooling != "winner":
-        pooling = (
-            maxima.lp(settings.p)
-            if settings.pooling == "lp"
-            else maxima.search(field, program, settings.tolerance)
-        )
-    rule = choose_rule(settings.rule, settings.epsilon, settings.alpha, (settings.gamma,))
     flow = RelevancePass(
-        program, rule, pooling, {s: scaling(s, gate) for s, gate in gates.items()}, keep_ledger=True
+        program, rule, pooling(program), {s: scaling(s, gate) for s, gate in gates.items()}, keep_ledger=True
     )
     explained = flow.run(inputs, field.direction.to(dtype))
     field.check(explained)
@@ -102,6 +96,21 @@ def _propagate(
     return scores, outputs, np.abs(sum(ledger.values()) - outputs)
 
 
+def relevance(field: Field, rule: rules.Rule, pooling: Pooling = lambda _: maxima.winner) -> Scores:
+    """Scores whose ledger has been seen to balance."""
+    scores, outputs, miss = _propagate(field, field.program(), rule, pooling)
+    if (miss <= 3e-5 * np.abs(outputs)).all():
+        return scores
+    # Large shares that cancel lose too many digits in single precision.
+    scores, outputs, miss = _propagate(field, field.program().in_float64(), rule, pooling)
+    if not (miss <= 1e-5 * np.abs(outputs) + 1e-7 * field.trace.output_scale).all():
+        raise GlassgraphError(
+            f"LRP's ledger misses the output by {miss.max():.3g}, so its scores are not shown. A denominator "
+            "may be close to zero: raise `epsilon`, or try another `rule`."
+        )
+    return scores
+
+
 _relevance = partial(register, cost="instant", perturbs=False, takes_many=True)
 
 
@@ -114,17 +123,14 @@ _relevance = partial(register, cost="instant", perturbs=False, takes_many=True)
     needs=(needs.relevance_rules,),
 )
 def lrp(field: Field, settings: RelevanceSettings) -> Scores:
-    scores, outputs, miss = _propagate(field, field.program(), settings)
-    if (miss <= 3e-5 * np.abs(outputs)).all():
-        return scores
-    # Large shares that cancel lose too many digits in single precision.
-    scores, outputs, miss = _propagate(field, field.program().in_float64(), settings)
-    if not (miss <= 1e-5 * np.abs(outputs) + 1e-7 * field.trace.output_scale).all():
-        raise GlassgraphError(
-            f"LRP's ledger misses the output by {miss.max():.3g}, so its scores are not shown. A denominator "
-            "may be close to zero: raise `epsilon`, or try another `rule`."
-        )
-    return scores
+    def pooling(program: Program) -> maxima.PoolingRule:
+        if settings.pooling == "search":
+            return maxima.search(field, program, settings.tolerance)
+        return maxima.lp(settings.p) if settings.pooling == "lp" else maxima.winner
+
+    return relevance(
+        field, choose_rule(settings.rule, settings.epsilon, settings.alpha, (settings.gamma,)), pooling
+    )
 
 
 def _graph_convolutions(trace: Trace) -> str | None:
@@ -153,7 +159,7 @@ class GcnSettings(MethodSettings):
     needs=(needs.relevance_rules, _graph_convolutions),
 )
 def gcn_lrp(field: Field, settings: GcnSettings) -> Scores:
-    scores = lrp(field, RelevanceSettings(epsilon=settings.epsilon))
+    scores = relevance(field, rules.Epsilon(settings.epsilon))
     matrix, power = scores.feature_scores, 1 if settings.norm == "l1" else 2
     if isinstance(matrix, SparseRows):
         sums = np.bincount(matrix.rows, np.abs(matrix.values) ** power, minlength=len(field.nodes))

@@ -1,5 +1,6 @@
 """What methods need of a model. Each returns the reason why a model falls short, or None."""
 
+from ..engine import layers
 from ..engine.tape import Kind
 from ..engine.trace import Trace
 
@@ -32,3 +33,7 @@ def messages(trace: Trace) -> str | None:
 
 def node_features(trace: Trace) -> str | None:
     return None if trace.columns[1]["node"] else "needs node features, and the model reads none"
+
+
+def node_states(trace: Trace) -> str | None:
+    return None if layers.node_states(trace) else "needs a layer with a row for each node, and found none"
