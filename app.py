@@ -1,5 +1,6 @@
 """The dashboard. `python app.py` serves it, as `glassgraph serve` does."""
 
+import argparse
 import logging
 import socket
 import sys
@@ -106,6 +107,9 @@ def serve(*cases: Case | str, host: str = "127.0.0.1", port: int = 8050, block: 
 
 
 if __name__ == "__main__":
-    from glassgraph.cli import main
-
-    main(["serve", *sys.argv[1:]])
+    parser = argparse.ArgumentParser(description="Serve the gallery. `glassgraph serve` has more options.")
+    parser.add_argument("--port", type=int, default=8050)
+    try:
+        serve(port=parser.parse_args().port, block=True)
+    except GlassgraphError as error:
+        parser.exit(2, f"Error: {error}\n")

@@ -5,10 +5,9 @@
   const UNSIGNED = ["#f3f3f1", "#fdf0cd", "#fde3a4", "#fdd07a", "#fcb754", "#f69b38", "#ea7e26", "#d9621a", "#c2490f"];
   const UNSCORED = "#ffffff";
 
-  // Steps follow the square root of the score: one node often outweighs all its neighbours.
-  function shade(score, limit, signed) {
+  function shade(score, limit, { signed, power }) {
     if (score === null) return { colour: UNSCORED, strength: 0 };
-    const strength = limit > 0 ? Math.sqrt(Math.abs(score) / limit) : 0;
+    const strength = limit > 0 ? (Math.abs(score) / limit) ** (1 / power) : 0;
     const colour = signed
       ? SIGNED[4 + Math.sign(score) * Math.round(4 * strength)]
       : UNSIGNED[Math.round(8 * strength)];
@@ -36,7 +35,8 @@
       step.style.background = colour;
       return step;
     });
-    const shares = heat.signed ? [-1, -1 / 4, 0, 1 / 4, 1] : [0, 1 / 16, 1 / 4, 9 / 16, 1];
+    const places = heat.signed ? [-1, -0.5, 0, 0.5, 1] : [0, 0.25, 0.5, 0.75, 1];
+    const shares = places.map((place) => Math.sign(place) * Math.abs(place) ** heat.power);
     const ticks = (noun, scores) =>
       scores
         ? [element("legend-noun", noun), element("legend-ticks", ...shares.map((s) => element("", number(s * scores.limit))))]

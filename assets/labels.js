@@ -6,10 +6,10 @@
 
   const overlap = (a, b) => Math.abs(a.x - b.x) < (a.w + b.w) / 2 && Math.abs(a.y - b.y) < (a.h + b.h) / 2;
 
-  glassgraph.placeLabels = function (marks, font) {
+  glassgraph.placeLabels = function (marks, font, { left, right }) {
     const taken = marks.map(({ x, y, size }) => ({ x, y, w: 0.8 * size, h: 0.8 * size }));
     const chosen = new Map();
-    const ranked = [...marks].sort((a, b) => b.focus - a.focus || b.strength - a.strength);
+    const ranked = [...marks].sort((a, b) => b.focus - a.focus || b.rank - a.rank);
     for (const mark of ranked.slice(0, MOST_LABELS)) {
       const [w, h] = [mark.label.length * font * LETTER_WIDTH, font * 1.1];
       const boxes = SIDES.map(([across, down]) => ({
@@ -17,7 +17,8 @@
         y: mark.y + (down * (mark.size + h)) / 2,
         w, h, across, down,
       }));
-      const box = boxes.find((one) => !taken.some((other) => overlap(one, other))) ?? (mark.focus && boxes[0]);
+      const fits = (box) => box.x - w / 2 > left && box.x + w / 2 < right && !taken.some((other) => overlap(box, other));
+      const box = boxes.find(fits) ?? (mark.focus && boxes[0]);
       if (!box) continue;
       taken.push(box);
       chosen.set(mark, box);

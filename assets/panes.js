@@ -4,6 +4,7 @@
   const SHAPES = ["ellipse", "round-rectangle", "diamond", "triangle", "hexagon", "pentagon"];
   const SHAPE_SIGNS = ["●", "■", "◆", "▲", "⬢", "⬟"];
   const MARGIN = 26;
+  const MOST_STRETCH = 1.35;
   const FONT_PIXELS = 11;
 
   let scene = null;
@@ -52,15 +53,27 @@
     hover(null);
   }
 
+  function spans({ nodes }) {
+    return ["x", "y"].map((axis) => {
+      const [low, high] = [Math.min, Math.max].map((end) => end(...nodes.map((node) => node[axis])));
+      return { middle: (low + high) / 2, size: high - low };
+    });
+  }
+
+  // A network's distances mean little, so it may lean towards the pane's shape. A molecule's angles may not.
+  function stretched(drawing, cy) {
+    const [x, y] = spans(drawing);
+    if (drawing.molecule || !x.size || !y.size) return drawing;
+    const wider = (cy.width() - MARGIN) / cy.height() / (x.size / y.size);
+    const [across, down] = [wider, 1 / wider].map((factor) => Math.min(Math.max(factor, 1), MOST_STRETCH));
+    return { ...drawing, nodes: drawing.nodes.map((node) => ({ ...node, x: node.x * across, y: node.y * down })) };
+  }
+
   function wholeView() {
     const { cy } = shown[0];
-    const span = (axis) => {
-      const values = scene.drawing.nodes.map((node) => node[axis]);
-      return { middle: (Math.min(...values) + Math.max(...values)) / 2, size: Math.max(...values) - Math.min(...values) };
-    };
-    const [x, y] = [span("x"), span("y")];
+    const [x, y] = spans(scene.drawing);
     const room = (pixels, size) => Math.max(pixels - 2 * MARGIN, MARGIN) / (size + 16);
-    const zoom = Math.min(1.3, room(cy.width() - MARGIN, x.size), room(cy.height(), y.size));
+    const zoom = Math.min(scene.drawing.molecule ? 1.6 : 1.3, room(cy.width() - MARGIN, x.size), room(cy.height(), y.size));
     return { zoom, pan: { x: cy.width() / 2 - x.middle * zoom, y: cy.height() / 2 - y.middle * zoom } };
   }
 
@@ -106,22 +119,28 @@
   function shading(heat, kind, at) {
     const scores = heat?.[kind];
     const score = scores ? scores.values[at] : null;
-    return { score, remark: scores?.remarks[at] ?? "", ...glassgraph.shade(score, scores?.limit, heat?.signed) };
+    return { score, remark: scores?.remarks[at] ?? "", ...glassgraph.shade(score, scores?.limit, heat ?? {}) };
   }
 
-  function elements(drawing, heat, zoom) {
-    const look = drawing.molecule ? "molecule" : "network";
+  function elements(drawing, heat, { zoom, pan }) {
+    const kind = drawing.molecule ? "molecule" : "network";
     const shades = drawing.nodes.map((_, at) => shading(heat, "nodes", at));
     // Marks shrink more slowly than the picture, so that a wide field stays legible.
     const scale = drawing.molecule ? 1 : Math.max(1, zoom ** -0.45);
+    const edgeShades = drawing.edges.map((_, at) => shading(heat, "edges", at));
+    const strongestEdge = ({ id }) =>
+      Math.max(0, ...drawing.edges.map((edge, at) => (edge.source === id || edge.target === id) * edgeShades[at].strength));
     const marks = drawing.nodes.map((node, at) => {
       const { strength } = shades[at];
-      return { ...node, strength, size: scale * (node.focus ? 32 : 19 + 9 * strength) };
+      return { ...node, rank: heat?.nodes ? strength : strongestEdge(node), size: scale * (node.focus ? 32 : 19 + 9 * strength) };
     });
-    const labels = drawing.molecule ? marks.map(({ label }) => ({ label })) : glassgraph.placeLabels(marks, FONT_PIXELS / zoom);
+    const sides = { left: -pan.x / zoom, right: (shown[0].cy.width() - pan.x) / zoom };
+    const labels = drawing.molecule
+      ? marks.map(({ label }) => ({ label }))
+      : glassgraph.placeLabels(marks, FONT_PIXELS / zoom, sides);
     const nodes = drawing.nodes.map((node, at) => {
       return {
-        classes: `${look}${node.focus ? " focus" : ""}${shades[at].dark ? " dark" : ""}`,
+        classes: `${kind}${node.focus ? " focus" : ""}${shades[at].dark ? " dark" : ""}`,
         position: { x: node.x, y: node.y },
         data: {
           ...shades[at],
@@ -135,11 +154,11 @@
       };
     });
     const edges = drawing.edges.map((edge, at) => {
-      const shade = shading(heat, "edges", at);
+      const shade = edgeShades[at];
       const faint = shade.score === null || shade.faint;
       const curved = drawing.directed || edge.source === edge.target;
       return {
-        classes: `${look}${faint ? " faint" : ""}${curved ? " curved" : ""}`,
+        classes: `${kind}${faint ? " faint" : ""}${curved ? " curved" : ""}`,
         data: {
           ...shade,
           id: edgeId(edge),
@@ -154,7 +173,9 @@
       classes: "stroke",
       data: { id: `stroke-${at}`, source: String(source), target: String(target), from: `${x1}px ${y1}px`, to: `${x2}px ${y2}px` },
     }));
-    return [...nodes, ...edges, ...strokes];
+    const [source, target] = drawing.nodes.filter((node) => node.focus).map((node) => String(node.id));
+    const link = target ? [{ classes: "link", data: { id: "link", source, target } }] : [];
+    return [...nodes, ...edges, ...strokes, ...link];
   }
 
   function describe(pane, content, drawing) {
@@ -181,7 +202,7 @@
   const places = (drawing) => JSON.stringify(drawing.nodes.map(({ id, x, y }) => [id, x, y]));
 
   function paint(next) {
-    const moved = !scene || places(scene.drawing) !== places(next.drawing);
+    const before = scene && places(scene.drawing);
     const panes = allPanes();
     scene = next;
     shown = panes.slice(0, scene.panes.length);
@@ -190,9 +211,10 @@
     caption(scene.drawing);
     shown.forEach(adopt);
     const resized = shown.map(measure).includes(true);
+    scene = { ...scene, drawing: stretched(scene.drawing, shown[0].cy) };
     const view = wholeView();
     shown.forEach(({ cy }, at) => {
-      const content = elements(scene.drawing, scene.panes[at].heat, view.zoom);
+      const content = elements(scene.drawing, scene.panes[at].heat, view);
       // While one pane waits for a slow method, the finished ones are left alone.
       const signature = JSON.stringify(content);
       if (signature === cy.scratch("content")) return;
@@ -202,7 +224,7 @@
         cy.add(content);
       });
     });
-    if (moved || resized) look(view);
+    if (resized || before !== places(scene.drawing)) look(view);
     else hover(null);
   }
 

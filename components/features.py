@@ -12,7 +12,7 @@ from .widgets import Painted, bars, card, evidence_for, note, small_select
 
 
 def layout() -> html.Section:
-    picker = small_select("feature-node", "Node whose features are shown", 170, searchable=True)
+    picker = small_select("feature-node", "Node whose features are shown", 200, searchable=True)
     return card("Top features", html.Div(id="features", className="columns"), tools=picker)
 
 

@@ -53,12 +53,12 @@ def axis_title(text: str) -> dict[str, Any]:
     return {"title": {"text": plain(text), "standoff": 6, "font": {"size": 11}}}
 
 
-def named_ticks(names: Sequence[str], longest: int = 14) -> dict[str, Any]:
+def named_ticks(names: Sequence[str], longest: int = 14, every: int = 1) -> dict[str, Any]:
     """For an axis of positions 0, 1, 2…, since categories of one name would merge."""
     short = [name if len(name) <= longest else name[: longest - 1] + "…" for name in names]
     return {
-        "tickvals": list(range(len(names))),
-        "ticktext": list(map(plain, short)),
+        "tickvals": list(range(0, len(names), every)),
+        "ticktext": list(map(plain, short[::every])),
         "showgrid": False,
         "zeroline": False,
         "ticklabelstandoff": 4,

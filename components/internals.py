@@ -38,7 +38,7 @@ def connect(app: Dash, service: Service) -> None:
         return weight_map(service.subject(painted["view"]), layer)
 
     _connect(app, "activations", activations, "node", "channel")
-    _connect(app, "weights", weights, "output", "input")
+    _connect(app, "weights", weights, "row", "column")
 
 
 def _connect(
@@ -88,12 +88,12 @@ def _figure(matrix: Matrix, row: str, column: str) -> Figure:
         "colorbar": {"thickness": 8, "outlinewidth": 0},
         "xgap": 1,
         "ygap": 1,
-        "text": [[plain(f"{row} {a}, {column} {b}") for b in matrix.columns] for a in matrix.rows],
+        "text": [[plain(f"{a}, {column} {b}") for b in matrix.columns] for a in matrix.rows],
         "hovertemplate": "%{text}: %{z:.3~g}<extra></extra>",
     }
-    small = {"tickfont": {"size": 9}}
+    small = {"tickfont": {"size": 9}, "ticks": ""}
     return figure(
         [trace],
-        named_ticks(matrix.columns) | axis_title(column) | small,
+        named_ticks(matrix.columns, every=1 + len(matrix.columns) // 17) | axis_title(column) | small,
         named_ticks(matrix.rows) | axis_title(row) | small | {"autorange": "reversed"},
     )

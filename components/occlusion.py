@@ -53,8 +53,17 @@ def _figure(evidence: Evidence, over: Over, removal: Removal) -> Figure:
     if control is None:
         return notice("No finished pane scores nodes or edges.")
     case, methods = evidence.subject.case, evidence.subject.view.methods
-    traces = [_trace(find(m).title, line, color=PANE_COLOURS[methods.index(m)]) for m, line in lines.items()]
-    traces.append(_trace("random order", control, color=CONTROL_COLOUR, dash="dot"))
+    # Methods often agree exactly, so each line is thinner than the one under it.
+    traces = [
+        _trace(
+            find(method).title,
+            line,
+            color=PANE_COLOURS[methods.index(method)],
+            width=0.3 + 1.5 * (len(lines) - at),
+        )
+        for at, (method, line) in enumerate(lines.items())
+    ]
+    traces.append(_trace("random", control, width=2, color=CONTROL_COLOUR, dash="dot"))
     output = "logit" if case.is_classification else case.unit or "output"
     return figure(
         traces,
@@ -66,7 +75,7 @@ def _figure(evidence: Evidence, over: Over, removal: Removal) -> Figure:
     )
 
 
-def _trace(name: str, line: Line, **style: str) -> dict[str, Any]:
+def _trace(name: str, line: Line, **style: str | float) -> dict[str, Any]:
     mode = "lines" if len(line.outputs) > 1 else "markers"
     return {
         "type": "scatter",
@@ -74,5 +83,5 @@ def _trace(name: str, line: Line, **style: str) -> dict[str, Any]:
         "name": plain(name),
         "x": line.fractions,
         "y": line.outputs,
-        "line": {"width": 2, **style},
+        "line": style,
     }

@@ -13,6 +13,7 @@ from . import (
     features,
     finder,
     internals,
+    intrinsic,
     occlusion,
     panes,
     prediction,
@@ -28,6 +29,7 @@ VIEWS = [
     features,
     finder,
     internals,
+    intrinsic,
     occlusion,
     panes,
     prediction,
@@ -76,6 +78,7 @@ def _main() -> html.Main:
     sections = {
         "evidence": ("Evidence", evidence),
         "internals": ("Inside the model", internals.layout()),
+        "intrinsic": ("Simple models", intrinsic.layout()),
         "methods": ("Methods", report.layout()),
     }
     strip = [

@@ -64,7 +64,7 @@ STYLES: dict[str, dict[str, Any]] = {
         "z-index-compare": "manual",
         "z-index": 1,
     },
-    "node.molecule.dark": {"color": "white"},
+    "node.molecule.dark": {"color": "white", "text-outline-color": "data(colour)", "text-outline-width": 2},
     "edge.stroke": {
         "line-color": INK,
         "line-cap": "round",
@@ -73,6 +73,13 @@ STYLES: dict[str, dict[str, Any]] = {
         "target-endpoint": "data(to)",
         "z-index-compare": "manual",
         "z-index": 2,
+        "events": "no",
+    },
+    "edge.link": {
+        "line-color": INK,
+        "line-style": "dashed",
+        "width": 2,
+        "curve-style": "unbundled-bezier",
         "events": "no",
     },
     ".dimmed": {"opacity": 0.2},
@@ -177,5 +184,6 @@ def _content(pane: Pane, changed: dict[str, Any]) -> dict[str, Any]:
         "state": progress.state,
         "fraction": progress.fraction,
         "message": progress.message or waiting.get(progress.state),
-        "heat": pane.heat,
+        # One node often outweighs all its neighbours, so colours follow the root. A mask is evenly spread.
+        "heat": pane.heat and {**pane.heat, "power": 1 if method.unit == "mask" else 2},
     }

@@ -35,7 +35,8 @@ def _summary(subject: Subject) -> list[Any]:
     if prediction.correct is not None:
         verdict, colour = ("correct", "teal") if prediction.correct else ("wrong", "red")
         head.append(dmc.Badge(verdict, color=colour, variant="light", size="sm"))
-    truth = "No true label" if prediction.label is None else f"True label: {prediction.label}{unit}"
+    noun = "label" if case.is_classification else "value"
+    truth = "No true label" if prediction.label is None else f"True {noun}: {prediction.label}{unit}"
     parts: list[Any] = [
         html.Div(
             [

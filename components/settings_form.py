@@ -9,7 +9,7 @@ from ..errors import GlassgraphError
 from ..explainers.method import find
 from ..service.methods import Setting, changed_settings, declared_settings, traits
 from ..service.service import Service
-from ..service.view import View
+from ..service.view import View, setting_text
 from .widgets import note
 
 
@@ -109,7 +109,7 @@ def _field(setting: Setting, value: Any) -> Any:
         "description": setting.description,
         "size": "xs",
     }
-    text = "" if value is None else str(value)
+    text = setting_text(value)
     if setting.kind == "boolean":
         return dmc.Select(data=["true", "false"], value=text.lower(), allowDeselect=False, **common)
     if setting.choices:
@@ -117,6 +117,4 @@ def _field(setting: Setting, value: Any) -> Any:
             data=list(map(str, setting.choices)), value=text, allowDeselect=setting.default is None, **common
         )
     # Numbers are typed as text too: a number field cannot hold 1e-6, and the declaration does the checking.
-    return dmc.TextInput(
-        value=text, placeholder="automatic" if setting.default is None else str(setting.default), **common
-    )
+    return dmc.TextInput(value=text, placeholder=setting_text(setting.default), **common)

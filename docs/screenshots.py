@@ -1,4 +1,4 @@
-"""Takes the picture in the README and in dashboard.md: `python docs/screenshots.py`."""
+"""Takes the picture of the dashboard: `python docs/screenshots.py`."""
 
 import shutil
 from io import BytesIO
@@ -19,8 +19,13 @@ def main():
         page = playwright.chromium.launch(executable_path=chromium).new_page(
             viewport={"width": 1440, "height": 900}
         )
-        page.goto(server.url)
-        for drawn in ("#occlusion .trace", "#contributions .trace", "#features .bar", "#listing button"):
+        page.goto(server.url + "?methods=lrp,gnn_explainer")
+        for drawn in (
+            "#occlusion .trace:nth-child(3)",
+            "#contributions .trace:nth-child(2)",
+            "#features .bar",
+            "#listing button",
+        ):
             page.wait_for_selector(drawn, state="attached")
         picture = Image.open(BytesIO(page.screenshot(full_page=True)))
     server.stop()

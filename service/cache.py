@@ -18,7 +18,8 @@ from flask_caching.backends.simplecache import SimpleCache
 Result = TypeVar("Result")
 
 PACKAGE = Path(__file__).parents[1]
-MOST_ENTRIES = 300
+MOST_ENTRIES = 1000
+MOST_BYTES = 128 * 2**20
 # With no timeout at all, a full SimpleCache empties itself; with one, it drops its oldest entries.
 LIFETIME_SECONDS = 24 * 3600
 
@@ -39,11 +40,18 @@ def cache_key(fingerprint: str, kind: str, **request: object) -> str:
     return hashlib.sha256(content.encode()).hexdigest()
 
 
+class MemoryStore(SimpleCache):
+    """Bounded in bytes as well as entries, since one explanation of a whole graph can take megabytes."""
+
+    def _over_threshold(self) -> bool:
+        return super()._over_threshold() or sum(len(entry) for _, entry in self._cache.values()) > MOST_BYTES
+
+
 class ResultCache:
     """A flask-caching store, by default in this process's memory."""
 
     def __init__(self, store: BaseCache | None = None) -> None:
-        self.store = store or SimpleCache(threshold=MOST_ENTRIES, default_timeout=LIFETIME_SECONDS)
+        self.store = store or MemoryStore(threshold=MOST_ENTRIES, default_timeout=LIFETIME_SECONDS)
 
     def fetch(self, key: str, compute: Callable[[], Result]) -> Result:
         """The result under `key`, computed if it is not there. A failure is not kept."""

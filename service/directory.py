@@ -86,6 +86,16 @@ class Directory:
         names = self._of_type(self.case.feature_names, self.locate(node)[0])
         return str(names[feature]) if names is not None and feature < len(names) else f"feature {feature}"
 
+    def column_name(self, column: int) -> str:
+        """A feature's name, where the features of all node types stand side by side."""
+        for first, store in zip(self._first_nodes, self._node_stores, strict=True):
+            width = store["x"][0].numel() if "x" in store else 0
+            if column < width:
+                name = self.feature_name(first, column)
+                return f"{self.node_types[self.locate(first)[0]]}: {name}" if self.node_types else name
+            column -= width
+        raise IndexError(column)
+
     def node_note(self, node: int) -> str:
         kind, number = self.locate(node)
         names = self._of_type(self.case.feature_names, kind)

@@ -17,6 +17,7 @@ RANDOM_ORDERS = 5
 """One random order can be lucky, so the control is the mean of several."""
 MOST_RATIOS = 9
 MOST_FEATURES = 10
+MOST_WALKS = 100
 LEDGER_ENTRIES = {
     "nodes": "Node features",
     "edge_features": "Edge features",
@@ -142,8 +143,13 @@ class Evidence:
 
         return {
             method: [
-                Walk(list(nodes), words(nodes), float(score)) for nodes, score in explanation.details["walks"]
+                Walk(list(nodes), words(nodes), float(score))
+                for nodes, score in _strongest(explanation.details["walks"])
             ]
             for method, explanation in self.explanations.items()
             if "walks" in explanation.details
         }
+
+
+def _strongest(walks: list[tuple[tuple[int, ...], float]]) -> list[tuple[tuple[int, ...], float]]:
+    return sorted(walks, key=lambda walk: -abs(walk[1]))[:MOST_WALKS]

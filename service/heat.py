@@ -48,7 +48,7 @@ def heat_of(
             "own messages {:.3g}": explanation.self_scores,
         }
         nodes = _gather(ids, drawn, explanation.node_scores, remarks)
-    if messages is not None:
+    if messages is not None and drawing["edges"]:
         ends = [tuple(pair) for pair in edge_ends(explanation, drawing["directed"]).tolist()]
         pairs = [(edge["source"], edge["target"]) for edge in drawing["edges"]]
         edges = _gather(
@@ -56,9 +56,9 @@ def heat_of(
         )
 
     facts = _facts(explanation)
-    if edges is not None and edges["values"] and (which or added):
+    if edges is not None and (which or added):
         facts.append("edges: " + ", ".join(which + (["both directions added"] if added else [])))
-    if nodes is None and edges is None:
+    if nodes is None and messages is None:
         facts.append("scores features only: see Top features")
     negative = any(value and value < 0 for part in (nodes, edges) if part for value in part["values"])
     return Heat(nodes=nodes, edges=edges, signed=signed or negative, facts=facts)
@@ -131,8 +131,10 @@ def _facts(explanation: Explanation) -> list[str]:
         spread = details.get(f"{kind}_spread")
         if spread is not None and spread.numel():
             facts.append(f"{kind} spread over seeds ± {spread.mean():.2g}")
+    if "subgraph_relevance" in details:
+        facts.append(f"joint relevance of the subgraph {details['subgraph_relevance']:.3g}")
     if details.get("exact") is False:
-        facts.append("approximate")
+        facts.append("the top walks are approximate")
     if "removal" in explanation.settings:
         facts.append("items masked" if explanation.settings["removal"] == "mask" else "items deleted")
     return facts

@@ -36,7 +36,7 @@ def activation_map(cache: ResultCache, subject: Subject, name: str | None, drawn
     case, directory = subject.case, Directory(subject.case, subject.index)
     key = cache_key(case.fingerprint, "activations", index=subject.index)
     maps = {
-        found.layer if found.node_type is None else f"{found.layer} ({found.node_type})": found
+        f"Layer {found.layer}" + (f", {found.node_type}" if found.node_type else ""): found
         for found in cache.fetch(key, lambda: case.activations(subject.index))
     }
     name = _chosen(name, list(maps), "node states")
@@ -49,7 +49,7 @@ def activation_map(cache: ResultCache, subject: Subject, name: str | None, drawn
 
 
 def weight_map(subject: Subject, name: str | None) -> Choice:
-    """One weight matrix: outputs × inputs."""
+    """One weight matrix as it is stored, which for a linear layer is outputs × inputs."""
     weights = subject.case.weights()
     name = _chosen(name, list(weights), "weight matrices")
     values = weights[name]

@@ -14,10 +14,8 @@ from scipy.sparse.csgraph import shortest_path
 
 EDGE_LENGTH = 38.0
 CLEARANCE = 44.0
-STRESS_STEPS = 40
+STRESS_STEPS = 60
 SPREAD_STEPS = 12
-WIDENING = 1.3
-"""Panes are wider than they are tall."""
 
 Points = NDArray[np.complex128]
 
@@ -28,7 +26,7 @@ def place_nodes(count: int, pairs: NDArray[np.int64]) -> NDArray[np.float64]:
         return np.zeros((count, 2))
     wanted = _wanted_distances(count, pairs)
     points = _spread(_lower_stress(_classical_scaling(wanted), wanted))
-    return np.column_stack([points.real * WIDENING, points.imag])
+    return np.column_stack([points.real, points.imag])
 
 
 def _wanted_distances(count: int, pairs: NDArray[np.int64]) -> NDArray[np.float64]:
@@ -49,12 +47,13 @@ def _classical_scaling(distances: NDArray[np.float64]) -> Points:
     values, vectors = np.linalg.eigh(-centred / 2)
     axes = vectors[:, -2:] * np.sqrt(np.abs(values[-2:]))
     # Leaves of one hub land on the same spot, from which no step could part them.
-    nudges = 0.2 * EDGE_LENGTH * np.exp(2.4j * np.arange(len(distances)))
+    nudges = 0.5 * EDGE_LENGTH * np.exp(2.4j * np.arange(len(distances)))
     return np.asarray(axes[:, 1] + 1j * axes[:, 0] + nudges)
 
 
 def _lower_stress(points: Points, wanted: NDArray[np.float64]) -> Points:
-    weights = np.divide(1, wanted**2, out=np.zeros_like(wanted), where=wanted > 0)
+    # The usual power is 2. With 3, near pairs count for more, and fewer nodes land on an edge.
+    weights = np.divide(1, wanted**3, out=np.zeros_like(wanted), where=wanted > 0)
     solve = np.linalg.inv(np.diag(weights.sum(axis=1)) - weights + weights.mean())
     pull = weights * wanted
     for _ in range(STRESS_STEPS):

@@ -61,4 +61,12 @@ def _optional(field: dict[str, Any]) -> bool:
 
 def changed_settings(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
     """The given settings, checked and typed, less those at their default: equal requests get equal keys."""
-    return find(name).configure(given).model_dump(mode="json", exclude_defaults=True)
+    method = find(name)
+    # An address, a form and a flag give a list as one text, such as "3,5,8".
+    texts = {setting: value for setting, value in given.items() if isinstance(value, str)}
+    lists = {
+        setting.name: texts[setting.name].replace(",", " ").split()
+        for setting in (declared_settings(method) if texts else ())
+        if setting.kind == "array" and setting.name in texts
+    }
+    return method.configure({**given, **lists}).model_dump(mode="json", exclude_defaults=True)

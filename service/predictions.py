@@ -37,12 +37,12 @@ def predict(case: Case, index: Index) -> Prediction:
             probabilities.tolist(),
             predicted,
             answer=case.class_names[predicted],
-            label=None if label is None else case.class_names[int(label)],
-            correct=None if label is None else int(label) == predicted,
+            label=case.class_names[label] if isinstance(label, int) else None,
+            correct=None if label is None else label == predicted,
         )
     values = case.predict(index).tolist()
-    measured = None if label is None else _numbers(torch.as_tensor(label).reshape(-1).tolist())
-    return Prediction(values, None, _numbers(values), measured, None)
+    measured = None if label is None else written(torch.as_tensor(label).reshape(-1).tolist())
+    return Prediction(values, None, written(values), measured, None)
 
 
 def list_page(case: Case, search: str, page: int) -> tuple[list[Row], bool]:
@@ -67,7 +67,7 @@ def _smiles(case: Case, index: Index) -> str | None:
     return getattr(case.graph(index), "smiles", None) if case.level == "graph" else None
 
 
-def _numbers(values: list[float]) -> str:
+def written(values: list[float]) -> str:
     return ", ".join(
         f"{value:.2f}" if 0.1 <= abs(value) < 1e4 else f"{value:.3g}" for value in values
     ).replace("-", "−")

@@ -49,8 +49,14 @@ class View(BaseModel):
         }
         for method in self.methods:
             for name, value in self.settings.get(method, {}).items():
-                fields[f"{method}.{name}"] = "" if value is None else value
+                fields[f"{method}.{name}"] = setting_text(value)
         return "?" + urlencode(fields, safe=",")
+
+
+def setting_text(value: object) -> str:
+    if isinstance(value, list):
+        return ",".join(map(str, value))
+    return "" if value is None else str(value)
 
 
 def _fields(query: str) -> dict[str, Any]:

@@ -14,6 +14,9 @@ from glassgraph.explainers import METHODS
 from glassgraph.service import cache, export
 from glassgraph.service.drawing import MOST_NODES
 from glassgraph.service.evidence import Evidence
+from glassgraph.service.heat import heat_of
+from glassgraph.service.internals import activation_map, weight_map
+from glassgraph.service.intrinsic import linear_account, tree_account
 from glassgraph.service.methods import changed_settings, declared_settings
 from glassgraph.service.predictions import list_page, predict
 from glassgraph.service.scene import Request
@@ -77,6 +80,25 @@ def test_cases_of_one_name_and_shape_never_share_a_result():
         assert list(node_scores(scene).values()) == pytest.approx(case.explain(3, "lrp").node_scores.tolist())
 
 
+def test_a_full_cache_drops_its_oldest_results(monkeypatch):
+    monkeypatch.setattr(cache, "MOST_BYTES", 3500)
+    results = cache.ResultCache()
+    for key in "abcdef":
+        results.fetch(key, lambda: bytes(1000))
+    assert [key for key in "abcdef" if results.store.has(key)] == list("cdef")
+
+
+def test_a_method_registered_again_is_run_again(monkeypatch):
+    monkeypatch.setitem(METHODS, "mine", METHODS["random"])
+    service = Service([small_case()])
+    for height in (1.0, 2.0, 3.0):
+        del METHODS["mine"]
+        gg.register("mine", cost="instant")(
+            lambda field, _, height=height: gg.Scores(node_scores=torch.full((len(field.nodes),), height))
+        )
+        assert set(node_scores(service.scene("?methods=mine", TAB)).values()) == {height}
+
+
 def test_a_name_from_the_browser_is_never_a_path():
     folder = str(gg.gallery.RECIPES["karate"].folder)
     assert Service([folder]).subject({}).case.name == "karate"
@@ -110,6 +132,40 @@ def test_an_address_opens_the_view_that_made_it():
     view = service.subject(sent).view
     assert service.subject(view.address()).view == view
     assert View.read("?index=3&utm_source=mail") == View(index="3")
+
+
+def test_a_list_of_numbers_is_a_setting_too():
+    service = Service([small_case()])
+    view = service.subject("?methods=walks&walks.subgraph=0,2").view
+    assert view.settings == {"walks": {"subgraph": [0, 2]}}
+    assert service.subject(view.address()).view == view
+
+
+def test_a_paired_edge_is_not_counted_twice():
+    case = small_case(nx.path_graph(2))
+    scene = Service([case]).scene("?methods=lrp&index=0", TAB)
+    occluded = case.explain(0, "occlusion", over="edges")
+    assert heat_of(occluded, scene.drawing, signed=True)["edges"]["values"] == pytest.approx(
+        occluded.edge_scores[:1]
+    )
+    assert scene.panes[0].heat["edges"]["values"] == pytest.approx(
+        [case.explain(0, "lrp").edge_scores.sum().item()]
+    )
+
+
+@pytest.mark.parametrize("name", ["topics", "topics-links", "dishes", "infection", "esol"])
+def test_simple_models_and_maps_on_every_kind_of_case(name):
+    service = Service([name])
+    subject = service.subject({})
+    linear, tree = linear_account(subject), tree_account(subject)
+    named = [feature for feature, _ in linear.features] + [step.feature for step in tree.steps]
+    assert linear.features and tree.steps
+    assert not any("feature " in feature for feature in named)
+    first = activation_map(service.results.cache, subject, None, [])
+    for layer in first.names:
+        matrix = activation_map(service.results.cache, subject, layer, []).matrix
+        assert torch.tensor(matrix.values).shape == (len(matrix.rows), len(matrix.columns))
+    assert weight_map(subject, "no such layer").name == next(iter(subject.case.weights()))
 
 
 def test_a_large_field_draws_its_most_relevant_nodes_joined_to_the_explained_one():

@@ -76,5 +76,8 @@ def test_typing_a_molecule_paints_its_explanation(installed, dashboard):
     labels = dashboard.cy(0, "cy.nodes().map(atom => atom.style('label')).filter(Boolean)")
     assert labels == ["O", "O", "O", "O⁻", "Na⁺"]
     assert dashboard.cy(0, "cy.$('.stroke').length") == 13 + 5
+    dashboard.click_node(13)
+    expect(dashboard.page.locator("#feature-node")).to_have_value("Na13")
+    expect(dashboard.page.locator("#features")).to_contain_text("is Na")
     value = f"{case.predict(ASPIRIN_SALT).item():.2f}".replace("-", "−")
     expect(dashboard.page.locator("#prediction .verdict")).to_have_text(f"{value} log mol/L")

@@ -172,7 +172,9 @@ def test_walks_are_listed_and_traced_and_methods_show_their_checks(gallery, dash
     walks = topics.explain(node, "walks").details["walks"]
     expect(page.locator("[data-walk]")).to_have_count(len(walks))
     page.locator("[data-walk]").first.hover()
-    assert set(dashboard.cy(1, "cy.nodes('.traced').map(node => +node.id())")) == set(walks[0][0])
+    assert set(dashboard.cy(1, "cy.nodes('.traced').map(node => +node.id())")) == set(
+        max(walks, key=lambda walk: abs(walk[1]))[0]
+    )
 
 
 def test_maps_and_simple_models(gallery, dashboard, topics):
@@ -186,7 +188,7 @@ def test_maps_and_simple_models(gallery, dashboard, topics):
     )
     name, weights = list(topics.weights().items())[-1]
     dashboard.choose("#weights-layer", name)
-    expect(page.locator("#weights-note")).to_contain_text(f"{len(weights)} outputs")
+    expect(page.locator("#weights-note")).to_contain_text(f"{len(weights)} rows")
 
     page.get_by_role("tab", name="Simple models").click()
     expect(page.locator("#linear-model")).to_contain_text("Agrees with the GNN")
