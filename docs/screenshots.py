@@ -1,10 +1,8 @@
 """Takes the picture of the dashboard: `python docs/screenshots.py`."""
 
 import shutil
-from io import BytesIO
 from pathlib import Path
 
-from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import glassgraph as gg
@@ -27,12 +25,8 @@ def main():
             "#listing button",
         ):
             page.wait_for_selector(drawn, state="attached")
-        picture = Image.open(BytesIO(page.screenshot(full_page=True)))
+        page.screenshot(path=PICTURE, full_page=True)
     server.stop()
-    # A palette makes the file a third of the size.
-    picture.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(
-        PICTURE, optimize=True
-    )
 
 
 if __name__ == "__main__":
