@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch, Data, HeteroData
 
 from ..errors import GlassgraphError
-from .graph import Graph, private_copy
+from .graph import Graph, batch_of, private_copy
 from .model import Forward, bind_forward, copy_model
 from .outputs import OutputReader, agree
 from .program import Program
@@ -81,7 +81,7 @@ class Binding:
 
     def collate(self, graphs: list[Any]) -> Graph:
         try:
-            return Graph(private_copy(Batch.from_data_list(graphs), self.device))
+            return Graph(private_copy(batch_of(graphs), self.device))
         except (KeyError, RuntimeError, AttributeError, TypeError) as error:
             raise GlassgraphError(
                 f"These graphs cannot be batched ({error}). Each must be a Data with the same attributes."

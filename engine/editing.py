@@ -13,7 +13,7 @@ from torch_geometric.utils import to_edge_index, to_torch_csr_tensor
 from ..errors import GlassgraphError
 from .arrays import Array, distinct, to_tensor
 from .field import Field
-from .graph import Span
+from .graph import Span, batch_of
 from .outputs import agree
 
 
@@ -105,7 +105,7 @@ class Editor:
         """The regions as one input to the model, the output row of each, and how many rows it will give."""
         graph, level = self.graph, self.field.trace.level
         parts = [self._build(region) for region in regions]
-        data = Batch.from_data_list(parts) if len(parts) > 1 or isinstance(graph.data, Batch) else parts[0]
+        data = batch_of(parts) if len(parts) > 1 or isinstance(graph.data, Batch) else parts[0]
         for key in graph.edge_spans:
             if "adj_t" in graph.store(key):
                 store, (sources, destinations) = graph.store(key, data), graph.ends(key)

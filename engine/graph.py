@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.data import HeteroData
+from torch_geometric.data import Batch, HeteroData
 from torch_geometric.utils import to_edge_index
 
 from ..errors import GlassgraphError
@@ -152,3 +152,9 @@ def private_copy(data: Any, device: torch.device) -> Any:
                 plain = tensor.as_tensor() if hasattr(tensor, "as_tensor") else tensor
                 store[name] = plain.to_dense()
     return copy
+
+
+def batch_of(graphs: list[Any]) -> Any:
+    # PyG counts offsets on the default device, which need not be one that can hold numbers.
+    with torch.device("cpu"):
+        return Batch.from_data_list(graphs)

@@ -39,7 +39,11 @@ class _AsPygExpects(nn.Module):
         outputs = field.context.binding.reader.call(data, field.trace.span, self._rows, self._runner)[
             self._row : self._row + 1
         ]
-        return outputs if _is_multiclass(field) else field.explained(outputs).unsqueeze(1)
+        if _is_multiclass(field):
+            return outputs
+        explained = field.explained(outputs).unsqueeze(1)
+        # One logit, or one difference, is the second of two classes whose first is zero.
+        return nn.functional.pad(explained, (1, 0)) if field.context.binding.classifies else explained
 
 
 def _is_multiclass(field: Field) -> bool:
@@ -73,7 +77,7 @@ def register_pyg(
         if _is_multiclass(field):
             mode, target = "multiclass_classification", [field.questions[0].target]
         elif field.context.binding.classifies:
-            mode, target = "binary_classification", [1]
+            mode, target = "multiclass_classification", [1]
         else:
             mode, target = "regression", [field.output.tolist()]
         config = {"mode": mode, "task_level": "graph", "return_type": "raw"}
