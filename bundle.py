@@ -64,6 +64,7 @@ class _StoredData(_Record):
     class_names: list[str] | None = None
     feature_names: Names | None = None
     edge_feature_names: list[str] | None = None
+    edge_type_names: list[str] | None = None
     node_names: Names | None = None
     unit: str | None = None
     splits: dict[str, list[int]] | None = None
@@ -103,6 +104,7 @@ class Bundle:
             class_names=graphs.class_names,
             feature_names=graphs.feature_names,
             edge_feature_names=graphs.edge_feature_names,
+            edge_type_names=graphs.edge_type_names,
             node_names=graphs.node_names,
             unit=graphs.unit,
             featurize=FEATURIZERS[graphs.featurizer] if graphs.featurizer else None,

@@ -78,6 +78,7 @@ class Case:
         class_names: Sequence[str] | None = None,
         feature_names: Names = None,
         edge_feature_names: Names = None,
+        edge_type_names: Sequence[str] | None = None,
         node_names: Names = None,
         unit: str | None = None,
         featurize: Callable[[str], Any] | None = None,
@@ -95,6 +96,7 @@ class Case:
             edge_feature_names,
             node_names,
         )
+        self.edge_type_names = edge_type_names
         self.unit, self.featurize = unit, featurize
         self.name, self.description = name or type(model).__name__, description or ""
         with _autograd():

@@ -19,6 +19,7 @@ from ..models.tasks import run
 from ..models.training import Schedule
 from . import openings
 from .recipe import Recipe
+from .star_recipe import STARS
 
 # Kipf & Welling's settings.
 _STANDARD_GCN = Schedule(epochs=200, learning_rate=0.01, weight_decay=5e-4, decay_only="conv1", restarts=3)
@@ -148,6 +149,7 @@ _RECIPES = [
     ),
     _infection("infection", "max"),
     _infection("infection-sum", "sum"),
+    STARS,
     replace(
         _CORA,
         name="cora-gat",

@@ -16,6 +16,8 @@ class GraphSet:
     class_names: list[str] | None = None
     feature_names: Names | None = None
     edge_feature_names: list[str] | None = None
+    edge_type_names: list[str] | None = None
+    """What the numbers in `edge_type` stand for."""
     node_names: Names | None = None
     unit: str | None = None
     splits: dict[str, list[int]] | None = None

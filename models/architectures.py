@@ -5,18 +5,23 @@ from torch import nn
 
 from ..errors import unknown
 from .convolutional import GAT, GCN, SAGE
+from .deep_gcn import DeepGCN, PooledGCN
 from .graph_network import GraphNetwork, InfectionNetwork
 from .heterogeneous import HeteroSAGE
 from .link import LinkGCN
+from .relational import StarNetwork
 
 ARCHITECTURES: dict[str, type[nn.Module]] = {
     "gcn": GCN,
     "gat": GAT,
     "sage": SAGE,
+    "deep_gcn": DeepGCN,
+    "pooled_gcn": PooledGCN,
     "link_gcn": LinkGCN,
     "hetero_sage": HeteroSAGE,
     "graph_network": GraphNetwork,
     "infection_network": InfectionNetwork,
+    "star_network": StarNetwork,
 }
 
 

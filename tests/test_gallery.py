@@ -148,7 +148,16 @@ def test_a_case_matches_its_recipe_opens_and_explains(name):
 
 def test_with_no_data_the_first_case_and_the_generated_ones_are_available(no_data):
     available = [name for name, recipe in gallery.RECIPES.items() if recipe.available()]
-    assert available == ["topics", "karate", "esol", "infection", "infection-sum", "topics-links", "dishes"]
+    assert available == [
+        "topics",
+        "karate",
+        "esol",
+        "infection",
+        "infection-sum",
+        "stars",
+        "topics-links",
+        "dishes",
+    ]
     with pytest.raises(gg.GlassgraphError, match=r"'cora'.*GLASSGRAPH_DATA"):
         gg.load("cora")
 
