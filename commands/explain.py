@@ -1,0 +1,45 @@
+"""`glassgraph explain`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from .arguments import CaseName, Format, read_flags
+
+
+def explain(
+    context: typer.Context,
+    case: CaseName,
+    index: Annotated[
+        str, typer.Argument(metavar="INDEX", help="10; a pair such as 3,5 or dish,7; a name; or a SMILES.")
+    ],
+    method: Annotated[str | None, typer.Option(help="Default: the case's first default method.")] = None,
+    target: Annotated[
+        str | None, typer.Option(help="A class, by number or name. Default: the predicted.")
+    ] = None,
+    versus: Annotated[str | None, typer.Option(help="Explain the target rather than this class.")] = None,
+    format: Annotated[Format, typer.Option(help="The form of the output.")] = Format.json,
+) -> None:
+    """Print one explanation.
+
+    The method's own settings follow as flags, such as --rule gamma or --samples 500.
+    """
+    from .. import gallery
+    from ..service import export
+    from ..service.subject import Subject
+    from ..service.view import View
+
+    settings = read_flags(context.args)
+    opened = gallery.load(case)
+    method = method or opened.default_methods[0]
+    view = {
+        "index": index,
+        "methods": [method],
+        "target": target,
+        "versus": versus,
+        "settings": {method: settings},
+    }
+    subject = Subject.of(opened, View.read(view))
+    explanation = subject.explain(method, subject.view.settings[method])
+    sys.stdout.write((export.to_json if format is Format.json else export.to_csv)(subject, explanation))

@@ -1,0 +1,1 @@
+"""A user's own model or data file, made into a case."""

@@ -1,0 +1,1 @@
+"""What surrounds the page on the network: the server, its guards and the JSON API."""
