@@ -1,7 +1,7 @@
 """`Case`: a model with its data, and the one object that every interface calls."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
@@ -45,7 +45,7 @@ _DEFAULT_METHODS = ("lrp", "integrated_gradients", "occlusion")
 @contextmanager
 def _autograd() -> Iterator[None]:
     """Callers often sit inside `torch.no_grad()` or `torch.inference_mode()`."""
-    with torch.inference_mode(False), torch.enable_grad():
+    with nullcontext() if torch.is_grad_enabled() else torch.inference_mode(False):
         yield
 
 
@@ -89,6 +89,20 @@ class Case:
     ) -> None:
         if task not in TASKS:
             raise unknown("task", task, TASKS)
+        self._keywords: dict[str, Any] = {
+            "forward": forward,
+            "output": output,
+            "device": device,
+            "class_names": class_names,
+            "feature_names": feature_names,
+            "edge_feature_names": edge_feature_names,
+            "edge_type_names": edge_type_names,
+            "unit": unit,
+            "featurize": featurize,
+            "name": name,
+            "description": description,
+        }
+        self._data_keywords = {"node_names": node_names, "default_index": default_index, "splits": splits}
         self.model, self.data, self.task, self.device = model, data, task, _device(device)
         self.level, self.is_classification = task.split("_")[0], task.endswith("classification")
         self.feature_names, self.edge_feature_names, self.node_names = (
@@ -112,6 +126,14 @@ class Case:
 
     def __repr__(self) -> str:
         return f"Case({self.name}, {self.task}, on {self.device})"
+
+    def with_data(self, data: Any, **keywords: Any) -> "Case":
+        """The same model on other data, such as an edited graph. Node names and splits are not carried over."""
+        return Case(self._binding.runner.model, data, self.task, **self._keywords | keywords)
+
+    def with_model(self, model: nn.Module, **keywords: Any) -> "Case":
+        """Another model, called in the same way, on the same data."""
+        return Case(model, self.data, self.task, **self._keywords | self._data_keywords | keywords)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -229,9 +251,10 @@ class Case:
                 )
         return [results[position] for position in range(len(indices))]
 
-    def _field(
+    def field(
         self, index: Any, target: Choice = None, versus: Choice = None, *, perturbed: bool = False
     ) -> Field:
+        """The engine's view of one prediction, as a method receives it."""
         return Field(self._examiner, self._examiner.questions([index], target, versus), perturbed=perturbed)
 
     def deletion_curve(
@@ -249,13 +272,13 @@ class Case:
                 raise unknown(f"`{what}`", given, get_args(kind))
         flat = explanation.flat if isinstance(explanation, HeteroExplanation) else explanation
         with _autograd():
-            field = self._field(flat.index, flat.target, flat.versus, perturbed=True)
+            field = self.field(flat.index, flat.target, flat.versus, perturbed=True)
             return deletion_curve(field, flat, over, removal, max(points, 2), seed)
 
     def activations(self, index: Any) -> list[ActivationMap]:
         """Each layer's node states, on the nodes that the prediction depends on."""
         with _autograd():
-            return activation_maps(self._field(index))
+            return activation_maps(self.field(index))
 
     def weights(self) -> dict[str, Tensor]:
         """The model's weight matrices, by name."""

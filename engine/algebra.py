@@ -177,8 +177,16 @@ def along(vector: Tensor, dim: int, dimensions: int) -> Tensor:
 
 
 def scatter_sum(tensor: Tensor, dim: int, index: Tensor, size: int) -> Tensor:
-    spread = along(index, dim, tensor.dim()).expand_as(tensor)
-    return tensor.new_zeros(resized(tensor.shape, dim, size)).scatter_add_(dim, spread, tensor)
+    return tensor.new_zeros(resized(tensor.shape, dim, size)).index_add_(dim, index, tensor)
+
+
+def take(tensor: Tensor, dim: int, positions: Tensor) -> Tensor:
+    """`index_select`, which under `vmap` is ten times slower than an embedding's look-up of whole rows."""
+    if dim or not tensor.is_floating_point() or tensor.dim() < 2 or not tensor.numel():
+        return tensor.index_select(dim, positions)
+    if tensor.dim() == 2:
+        return torch.embedding(tensor, positions)
+    return torch.embedding(tensor.flatten(1), positions).unflatten(1, tensor.shape[1:])
 
 
 def _scatter_max(tensor: Tensor, dim: int, index: Tensor, size: int) -> Tensor:
@@ -188,11 +196,11 @@ def _scatter_max(tensor: Tensor, dim: int, index: Tensor, size: int) -> Tensor:
 
 
 def gather(operand: Value, dim: int, index: Index) -> Value:
-    def take(tensor: Tensor, positions: Tensor) -> Tensor:
-        return tensor.index_select(dim, positions)
+    def read(tensor: Tensor, positions: Tensor) -> Tensor:
+        return take(tensor, dim, positions)
 
     shape = resized(operand.shape, dim, len(index.rows))
-    return Value(Kind.MOVE, "gather", shape, (operand,), take, dim, (dim,), index, real=operand.real)
+    return Value(Kind.MOVE, "gather", shape, (operand,), read, dim, (dim,), index, real=operand.real)
 
 
 def scatter(operand: Value, dim: int, index: Index, *, take_max: bool = False) -> Value:

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch_geometric.data import Batch, Data, HeteroData
 
 from ..errors import GlassgraphError
+from .arrays import Array, to_array
 from .graph import Graph, batch_of, private_copy
 from .model import Forward, bind_forward, copy_model
 from .outputs import OutputReader, agree
@@ -140,12 +141,12 @@ class Binding:
         """A graph from outside the data set."""
         return _within(next(iter(self.reader.traces(self.collate([graph])).values())), 0, node)
 
-    def outputs(self, targets: Sequence[Target]) -> Tensor:
+    def outputs(self, targets: Sequence[Target]) -> Array:
         """The raw outputs for targets of one trace."""
         trace = targets[0].trace
-        if not self._any_link:
-            return trace.outputs[torch.from_numpy(np.array([target.row for target in targets]))]
-        return Program(trace.plan(), self.cut(targets)).run().cpu()
+        if self._any_link:
+            return to_array(Program(trace.plan(), self.cut(targets)).run())
+        return trace.output_rows.take([target.row for target in targets], axis=0)
 
     def cut(self, targets: Sequence[Target]) -> Cut:
         links = None

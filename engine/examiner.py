@@ -1,5 +1,6 @@
 """Turns indices and classes into questions, and questions into fields of a size that fits the budget."""
 
+import math
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -8,7 +9,7 @@ import numpy as np
 
 from ..errors import GlassgraphError, unknown
 from ..settings import read_settings
-from .arrays import Array, to_array
+from .arrays import Array
 from .binding import Binding, Target
 from .copies import BACKWARD_COST, capacity
 from .field import Field, Progress, Question
@@ -38,9 +39,7 @@ class Examiner:
     def outputs(self, places: Sequence[Target]) -> list[Array]:
         found: dict[int, Array] = {}
         for positions in _by_trace(places):
-            found |= zip(
-                positions, to_array(self.binding.outputs([places[i] for i in positions])), strict=True
-            )
+            found |= zip(positions, self.binding.outputs([places[i] for i in positions]), strict=True)
         return [found[position] for position in range(len(places))]
 
     def questions(self, indices: Sequence[Any], target: Choice, versus: Choice) -> list[Question]:
@@ -54,7 +53,7 @@ class Examiner:
     def _question(
         self, index: Any, place: Target, outputs: Array, target: Choice, versus: Choice
     ) -> Question:
-        if not np.isfinite(outputs).all():
+        if not math.isfinite(sum(outputs.tolist())):
             raise GlassgraphError(
                 f"The model's output for {index!r} is {outputs}. Check its features and weights."
             )
@@ -65,7 +64,7 @@ class Examiner:
         rival = None if versus is None else self._class(versus, count)
         if rival == chosen:
             raise GlassgraphError(f"`versus` is the explained class itself ({chosen}). Choose another one.")
-        direction = np.zeros_like(outputs)
+        direction = np.zeros(len(outputs), outputs.dtype)
         if binary:
             # The one logit already is class 1 against class 0.
             direction[0] = 1 if chosen else -1

@@ -16,7 +16,8 @@ from .binding import Binding, Target
 from .hoisting import hoist
 from .plan import Step
 from .program import Program
-from .taps import Tap
+from .rows import Rows
+from .taps import LOOP, NOWHERE, Tap
 from .trace import Variant
 
 T = TypeVar("T")
@@ -82,27 +83,37 @@ class Field:
         """Targets × explained nodes, as keys."""
         self._programs: dict[Variant, Program] = {}
         self.nodes, self.edges = self._extent(places, extra_edges)
+        self._everything = np.concatenate([self.edges, self.nodes | LOOP])
+        self._places: dict[object, Array] = {}
 
     def _extent(self, places: list[Target], extra_edges: Array) -> tuple[Array, Array]:
-        plan, graph = self.trace.plan(), self.graph
-        found = {"node": [self.focus.ravel()], "edge": [extra_edges]}
+        graph = self.graph
         if self.trace.level == "graph" or self.trace.opaque:
-            members = np.array([place.member for place in places])
-            for keys, starts in zip(found.values(), graph.starts, strict=True):
-                counts = starts[members + 1] - starts[members]
-                keys.append(
-                    (np.arange(self.count) << ROW_BITS).repeat(counts) | ranges(starts[members], counts)
-                )
-            return distinct(*found["node"]), distinct(*found["edge"])
-        for value, rows in plan.sites:
-            keys = np.arange(value.shape[value.axis or 0]) if rows is None else self.cut.keys(rows)
+            bounds = np.array([(place.member, place.member + 1) for place in places]).T
+            copies = np.arange(self.count) << ROW_BITS
+            nodes, edges = (ranges(copies | a, b - a) for a, b in (starts[bounds] for starts in graph.starts))
+            return nodes, edges
+        found = [self.focus.ravel() | LOOP, extra_edges]
+        for value, rows in self.trace.plan().sites:
             if isinstance(value.site, Tap):
-                edges = value.site.routes.edges[rows_of(keys)]
-                found["edge"].append(with_rows(keys, edges)[edges >= 0])
-            elif (level := value.site.attribute.level) in found:
-                found[level].append(with_rows(keys, value.site.owners[rows_of(keys)]))
-        edges = distinct(*found["edge"])
-        return distinct(*found["node"], with_rows(edges, graph.edge_index[:, rows_of(edges)]).ravel()), edges
+                found.append(self._message_keys(value.site, rows))
+            elif (level := value.site.attribute.level) != "graph":
+                keys = self.cut.keys(rows) if rows else np.arange(value.shape[0])
+                found.append(
+                    with_rows(keys, value.site.owners[rows_of(keys)]) | (LOOP if level == "node" else 0)
+                )
+        keys = distinct(*found)
+        first_node, stop = keys.searchsorted((LOOP, NOWHERE))
+        edges, nodes = keys[:first_node], keys[first_node:stop]
+        ends = with_rows(edges, graph.edge_index.take(rows_of(edges), axis=1))
+        return distinct(nodes ^ LOOP, *ends), edges
+
+    def _message_keys(self, tap: Tap, rows: Rows | None) -> Array:
+        def find() -> Array:
+            keys = self.cut.keys(rows) if rows else np.arange(len(tap.routes.edges))
+            return with_rows(keys, tap.routes.places[rows_of(keys)])
+
+        return self.cut.remember((tap, rows), find)
 
     def program(self, variant: Variant = hoist) -> Program:
         """The default is the fastest. `as_recorded` has the model's own messages, and dense inputs."""
@@ -124,8 +135,8 @@ class Field:
     def check(self, explained: Tensor | Array) -> None:
         """The field must give what the model gave on the whole graph."""
         ours = to_array(explained) if isinstance(explained, Tensor) else explained
-        tolerance = 1e-3 * np.abs(self._outputs).max(1) + 1e-4 * self.trace.output_scale
-        if not (np.abs(ours - self.output) <= tolerance).all():
+        misses = abs(ours - self.output) - 1e-4 * self.trace.output_scale
+        if not misses.max() <= 0 and not (misses <= 1e-3 * abs(self._outputs).max(1)).all():
             raise GlassgraphError(
                 f"The replayed model gives {ours[:3]} where the model itself gave {self.output[:3]}, so nothing "
                 "is shown. The model may keep state between calls, or write to one tensor through several views."
@@ -142,16 +153,9 @@ class Field:
     def places(self, tap: Tap, step: Step) -> Array:
         """For each message in a step's rows: the position of its edge; or the number of edges plus the
         position of its node, if the layer added it as a self-loop; or else the position after all those."""
-
-        def find() -> Array:
-            keys = self.keys_of(step)
-            rows, routes, beyond = rows_of(keys), tap.routes, len(self.edges) + len(self.nodes)
-            edges, senders = routes.edges[rows], routes.senders[rows]
-            loops = len(self.edges) + self.nodes.searchsorted(with_rows(keys, senders))
-            loops[(senders != routes.receivers[rows]) | (senders < 0)] = beyond
-            return np.where(edges >= 0, self.edges.searchsorted(with_rows(keys, edges)), loops)
-
-        return self.cut.remember((tap, step.rows), find)
+        if (tap, step.rows) not in self._places:
+            self._places[tap, step.rows] = self._everything.searchsorted(self._message_keys(tap, step.rows))
+        return self._places[tap, step.rows]
 
     @cached_property
     def reach(self) -> Array:
@@ -160,6 +164,11 @@ class Field:
         for step in self.trace.plan().message_gates:
             reach[step.value.depth - 1, self.places(step.value.site, step)] = True
         return reach[:, : len(self.edges)]
+
+    def bounds(self, keys: Array) -> list[int]:
+        """Where each target's keys begin; the last is the end."""
+        inner = keys.searchsorted(np.arange(1, self.count) << ROW_BITS).tolist() if self.count > 1 else []
+        return [0, *inner, len(keys)]
 
     def per_target(self, keys: Array, values: Array) -> Array:
         """Sums values that are aligned with `keys`."""

@@ -122,6 +122,11 @@ class Graph:
         return np.bincount(destination[source != destination], minlength=self.num_nodes) + 1
 
     @cached_property
+    def sizes(self) -> list[tuple[int, int]]:
+        """The nodes and edges of each graph of a batch."""
+        return list(zip(*(np.diff(starts).tolist() for starts in self.starts), strict=True))
+
+    @cached_property
     def starts(self) -> tuple[Array, Array]:
         """Where each graph of a batch begins among the nodes and among the edges; the last is the end."""
         if self.num_graphs == 1:

@@ -1,7 +1,6 @@
 """Reads a model's anatomy off its tape: the node states after each layer, the pooling, and attention."""
 
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -12,7 +11,7 @@ from .graph import Graph
 from .hoisting import hoist
 from .plan import Plan
 from .program import Program
-from .rows import Cut
+from .rows import Cut, RowAlgebra
 from .tape import WEIGHT_MAPS, Kind, Value, carried
 from .taps import Source, Tap
 from .trace import Trace, as_table
@@ -22,6 +21,10 @@ _AFFINE = (Kind.MOVE, Kind.SUM, Kind.PRODUCT)
 
 def node_states(trace: Trace) -> dict[int, list[Value]]:
     """For each layer, its output after any activation, one for each node type. Layer 0 is the input."""
+    return trace.remember(node_states, lambda: _find_states(trace))
+
+
+def _find_states(trace: Trace) -> dict[int, list[Value]]:
     by_place: dict[tuple[int, object], list[Value]] = {}
     states: dict[int, list[Value]] = {}
     signal = set(trace.signal)
@@ -127,14 +130,10 @@ def row_owners(value: Value, graph: Graph) -> Array:
     return np.full(count, -1)
 
 
-_plans: WeakKeyDictionary[Trace, dict[Value, Plan]] = WeakKeyDictionary()
-
-
 @torch.no_grad()
 def read_state(trace: Trace, state: Value, nodes: Array) -> Tensor:
     """A state's rows for sorted flat `nodes` of its type, as they are on the whole graph."""
     assert state.nodes
-    plans = _plans.setdefault(trace, {})
-    if state not in plans:
-        plans[state] = trace.plan_for(hoist(as_table(state, state.nodes.count)))
-    return Program(plans[state], Cut(nodes - state.nodes.start)).run()
+    table = state.nodes.count
+    plan = trace.remember(state, lambda: Plan(hoist(as_table(state, table)), RowAlgebra(), trace.device))
+    return Program(plan, Cut(nodes - state.nodes.start)).run()

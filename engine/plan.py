@@ -18,6 +18,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from .algebra import take
 from .arrays import Array, rows_of, to_tensor
 from .rows import TARGETS, Cut, Index, RowAlgebra, Rows
 from .tape import Kind, Value, ordered, signal_path
@@ -158,7 +159,7 @@ class Plan:
                 "subset",
                 operand.shape,
                 (operand,),
-                lambda tensor, rows: tensor.index_select(axis, rows),
+                lambda tensor, rows: take(tensor, axis, rows),
                 axis,
                 (axis,),
                 real=operand.real,

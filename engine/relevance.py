@@ -11,6 +11,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -149,7 +150,7 @@ class RelevancePass:
         if value.broadcasts:
             # On every row, because rows belong to different targets.
             shapes = [self._slots[slot].shape for slot in step.operands]
-            bias, axis = bias.expand(torch.broadcast_shapes(*shapes)), value.axis
+            bias, axis = bias.expand(np.broadcast_shapes(*shapes)), value.axis
         leaf = bias.detach().requires_grad_()
         self.sinks.append(Sink("biases", leaf, bias, step, axis))
         return leaf

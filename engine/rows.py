@@ -47,8 +47,10 @@ TARGETS = Rows("targets")
 class RowAlgebra:
     """Builds each description once, so that equal sets are the same object and are evaluated once."""
 
-    def __init__(self) -> None:
+    def __init__(self, graphs: int | None = None) -> None:
+        """`graphs` is the number of targets, where they are whole graphs that share no rows."""
         self._known: dict[object, Rows] = {}
+        self._owners: dict[Rows, Array | None] = {TARGETS: None if graphs is None else np.arange(graphs)}
 
     def _make(self, how: str, parts: tuple[Rows, ...], index: Index | None = None) -> Rows:
         return self._known.setdefault((how, frozenset(parts), index), Rows(how, parts, index))
@@ -64,7 +66,29 @@ class RowAlgebra:
 
     def union(self, sets: Iterable[Rows]) -> Rows:
         parts = {part: None for rows in sets for part in (rows.parts if rows.how == "union" else [rows])}
-        return next(iter(parts)) if len(parts) == 1 else self._make("union", tuple(parts))
+        if len(parts) == 1:
+            return next(iter(parts))
+        # All atoms of a molecule already include those that its bonds read.
+        covering = (rows for rows in parts if all(self._covers(rows, other) for other in parts))
+        return next(covering, None) or self._make("union", tuple(parts))
+
+    def _covers(self, rows: Rows, other: Rows) -> bool:
+        mine, theirs = self._owner_of(rows), self._owner_of(other)
+        return mine is not None and theirs is not None and bool(((theirs < 0) | (theirs == mine)).all())
+
+    def _owner_of(self, rows: Rows) -> Array | None:
+        """The one target that needs each row, or −1; None if targets may share rows."""
+        if rows not in self._owners:
+            index, owners = rows.index, None
+            if index and (known := self._owner_of(rows.parts[0])) is not None:
+                if rows.how == "feeding":
+                    owners = known[index.rows]
+                else:
+                    owners, read = np.full(index.size, -1), index.rows[known >= 0]
+                    owners[read] = known[known >= 0]
+                    owners = owners if (owners[read] == known[known >= 0]).all() else None
+            self._owners[rows] = owners
+        return self._owners[rows]
 
 
 class Cut:

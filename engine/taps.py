@@ -10,6 +10,8 @@ from .arrays import Array, to_array
 from .graph import Attribute, Graph, Span
 from .origins import Endpoints, Origin
 
+# As keys, these sort after every edge.
+LOOP, NOWHERE = 1 << 62, np.iinfo(np.int64).max
 _SPARSE_WIDTH, _SPARSE_DENSITY = 32, 0.15
 
 
@@ -63,6 +65,12 @@ class Routes:
     receivers: Array
     edges: Array
     receiver_span: Span
+
+    @cached_property
+    def places(self) -> Array:
+        """The edge; or else the node, marked with `LOOP`, for a self-loop that a layer added; or `NOWHERE`."""
+        loops = np.where((self.senders == self.receivers) & (self.senders >= 0), self.senders | LOOP, NOWHERE)
+        return np.where(self.edges >= 0, self.edges, loops)
 
 
 class Tap:

@@ -1,13 +1,15 @@
 """One output of one recording, with the plans that slice it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from math import prod
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from . import algebra
+from .arrays import Array
 from .graph import Graph, Span
 from .hoisting import hoist
 from .plan import Plan
@@ -15,6 +17,7 @@ from .rows import RowAlgebra
 from .tape import Kind, Value, identity, ordered, rewrite, signal_path
 from .taps import Source, Tap
 
+T = TypeVar("T")
 Variant = Callable[[Value], Value]
 
 
@@ -56,16 +59,22 @@ class Trace:
         self.link_is_replaceable = False
         self.values = ordered(root)
         self.depth = root.depth
-        self._algebra = RowAlgebra()
-        self._plans: dict[Variant, Plan] = {}
+        self._algebra = RowAlgebra(root.shape[0] if level == "graph" else None)
+        self._known: dict[Hashable, Any] = {}
+
+    def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """For facts about the model, which are the same for every target."""
+        if key not in self._known:
+            self._known.setdefault(key, compute())
+        known: T = self._known[key]
+        return known
 
     def plan(self, variant: Variant = hoist) -> Plan:
-        if variant not in self._plans:
-            self._plans[variant] = self.plan_for(variant(self.root))
-        return self._plans[variant]
+        return self.remember(variant, lambda: Plan(variant(self.root), self._algebra, self.device))
 
-    def plan_for(self, root: Value) -> Plan:
-        return Plan(root, self._algebra, self.device)
+    @cached_property
+    def output_rows(self) -> Array:
+        return self.outputs.numpy()
 
     @cached_property
     def output_scale(self) -> float:

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from ..engine.arrays import ROW_BITS, to_array
+from ..engine.arrays import to_array
 from ..engine.field import Field
 from ..engine.layers import attention_product
 from ..engine.scores import Scores, by_layer
@@ -56,7 +56,7 @@ def attention(field: Field, _: MethodSettings) -> Scores:
         1,
     )
     counts = {layer: heads.shape[1] for _, layer, _, heads in weights}
-    bounds = field.edges.searchsorted(np.arange(field.count + 1) << ROW_BITS)
+    bounds = field.bounds(field.edges)
     by_head = by_head.astype(field.output.dtype)
     return Scores(
         # Over the layers in which the message can reach the output.

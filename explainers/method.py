@@ -52,7 +52,9 @@ class Method:
 
     def obstacle(self, trace: Trace) -> str | None:
         trace = trace.replayed if self.perturbs else trace
-        return next((reason for need in self.needs if (reason := need(trace))), None)
+        return trace.remember(
+            self.needs, lambda: next(filter(None, (need(trace) for need in self.needs)), None)
+        )
 
     def configure(self, given: Mapping[str, Any]) -> MethodSettings:
         try:

@@ -1,12 +1,14 @@
 """Cuts a field's scores into one `Explanation` a target, in the user's own numbering."""
 
+import math
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..engine.arrays import ROW_BITS, Array, copies_of, rows_of, to_array
+from ..engine.arrays import Array, copies_of, rows_of, to_array
 from ..engine.field import Field
 from ..engine.graph import Span
 from ..engine.scores import Scores, SparseRows
@@ -20,34 +22,34 @@ _ON_EDGES = {"edge_scores": 0, "edge_feature_scores": 0, "layer_edge_scores": 1}
 
 def explanations(field: Field, scores: Scores, method: str, settings: dict[str, Any]) -> list[Any]:
     field = scores.field or field
-    members = np.array([question.place.member for question in field.questions])
     node_starts, edge_starts = field.graph.starts
-    first_nodes, first_edges = node_starts[members], edge_starts[members]
-    sizes = zip(
-        (node_starts[members + 1] - first_nodes).tolist(),
-        (edge_starts[members + 1] - first_edges).tolist(),
-        strict=True,
+    members = [question.place.member for question in field.questions]
+    edges = rows_of(field.edges)
+    nodes, focus, ends = (
+        rows_of(field.nodes),
+        rows_of(field.focus),
+        field.graph.edge_index.take(edges, axis=1),
     )
-    edges, edge_copies = rows_of(field.edges), copies_of(field.edges)
-    on_nodes: dict[str, tuple[Any, int]] = {
-        "nodes": (rows_of(field.nodes) - first_nodes[copies_of(field.nodes)], 0)
-    }
+    if field.graph.num_graphs > 1:
+        first_nodes, edge_copies = node_starts[members], copies_of(field.edges)
+        nodes, focus = nodes - first_nodes[copies_of(field.nodes)], focus - first_nodes[:, None]
+        edges, ends = edges - edge_starts[members][edge_copies], ends - first_nodes[edge_copies]
+    on_nodes: dict[str, tuple[Any, int]] = {"nodes": (nodes, 0)}
     on_edges: dict[str, tuple[Any, int]] = {
-        "edges": (edges - first_edges[edge_copies], 0),
-        "edge_index": (field.graph.edge_index[:, edges] - first_nodes[edge_copies], 1),
+        "edges": (edges, 0),
+        "edge_index": (ends, 1),
         "reach": (field.reach, 1),
     }
     parts: dict[str, list[Tensor]] = {}
-    boundaries = np.arange(field.count + 1) << ROW_BITS
     for keys, columns, axes in ((field.nodes, on_nodes, _ON_NODES), (field.edges, on_edges, _ON_EDGES)):
         for name, axis in axes.items():
             if (values := getattr(scores, name)) is not None:
                 columns[name] = _checked(values, field, len(keys), axis, f"{method}'s {name}"), axis
-        bounds = keys.searchsorted(boundaries).tolist()
+        bounds = field.bounds(keys)
         parts |= {name: _split(values, axis, bounds) for name, (values, axis) in columns.items()}
 
     ledgers = {name: amounts.tolist() for name, amounts in (scores.ledger or {}).items()}
-    focus, outputs = (rows_of(field.focus) - first_nodes[:, None]).tolist(), field.output.tolist()
+    foci, outputs, sizes = focus.tolist(), field.output.tolist(), field.graph.sizes
     flat = [
         Explanation(
             method,
@@ -56,13 +58,13 @@ def explanations(field: Field, scores: Scores, method: str, settings: dict[str, 
             question.versus,
             outputs[copy],
             settings.copy(),
-            tuple(focus[copy]),
-            size,
+            tuple(foci[copy]),
+            sizes[question.place.member],
             **{name: pieces[copy] for name, pieces in parts.items()},
             ledger={name: amounts[copy] for name, amounts in ledgers.items()} or None,
             details=scores.details[copy] if scores.details else {},
         )
-        for copy, (question, size) in enumerate(zip(field.questions, sizes, strict=True))
+        for copy, question in enumerate(field.questions)
     ]
     return [_by_type(field, explanation) for explanation in flat] if field.graph.typed else flat
 
@@ -80,7 +82,7 @@ def _checked(values: Any, field: Field, count: int, axis: int, what: str) -> Arr
             raise GlassgraphError(
                 f"{what} have shape {list(numbers.shape)}, and the field needs {count} of them."
             )
-    if not np.isfinite(numbers).all():
+    if not math.isfinite(numbers.sum()):
         raise GlassgraphError(
             f"{what} came out as NaN or infinity: the model has no derivative here, as with a root or a norm "
             "at zero. Try occlusion, which needs none."
@@ -89,21 +91,20 @@ def _checked(values: Any, field: Field, count: int, axis: int, what: str) -> Arr
 
 
 def _split(values: Array | SparseRows, axis: int, bounds: list[int]) -> list[Tensor]:
-    spans = list(zip(bounds, bounds[1:], strict=False))
+    spans = pairwise(bounds)
     if not isinstance(values, SparseRows):
         return [torch.from_numpy(values[:, a:b].copy() if axis else values[a:b]) for a, b in spans]
     entries = values.rows.searchsorted(bounds).tolist()
-    cells = np.stack([values.rows - np.repeat(bounds[:-1], np.diff(entries)), values.columns])
     return [
         torch.sparse_coo_tensor(
-            torch.from_numpy(cells[:, first:last].copy()),
+            torch.from_numpy(np.array((values.rows[first:last] - a, values.columns[first:last]))),
             torch.from_numpy(values.values[first:last]),
             (b - a, values.width),
             device="cpu",
             is_coalesced=True,
             check_invariants=False,
         )
-        for (a, b), first, last in zip(spans, entries, entries[1:], strict=False)
+        for (a, b), (first, last) in zip(spans, pairwise(entries), strict=True)
     ]
 
 
