@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from pydantic import PositiveInt, ValidationError
+from platformdirs import user_data_path
+from pydantic import Field, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from .errors import GlassgraphError
@@ -11,6 +12,8 @@ from .errors import GlassgraphError
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="GLASSGRAPH_", env_ignore_empty=True, frozen=True)
 
+    home: Path = Field(default_factory=lambda: user_data_path("glassgraph", appauthor=False))
+    """Holds stored bundles, fitted gates and the cache."""
     data: Path | None = None
     """A folder that holds public data sets. It is only read."""
     downloads: Path | None = None
@@ -21,6 +24,22 @@ class Settings(BaseSettings):
     """Working memory for one batch of an explanation; larger jobs run in chunks."""
     max_work: PositiveInt = 200_000_000_000
     """The most values that one explanation may compute, over all its model runs."""
+    read_only: bool = False
+    """For public demos: visitors can look and explain, but neither upload, train nor store."""
+    upload_mb: PositiveInt = 200
+    """The largest request that the server reads, and so the largest upload."""
+
+    @property
+    def bundles(self) -> Path:
+        return self.home / "bundles"
+
+    @property
+    def gates(self) -> Path:
+        return self.home / "gates"
+
+    @property
+    def cache(self) -> Path:
+        return self.home / "cache"
 
 
 def read_settings() -> Settings:
