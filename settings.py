@@ -28,6 +28,8 @@ class Settings(BaseSettings):
     """For public demos: visitors can look and explain, but neither upload, train nor store."""
     upload_mb: PositiveInt = 200
     """The largest request that the server reads, and so the largest upload."""
+    queue_limit: PositiveInt = 64
+    """How many unfinished jobs of each priority there may be. Past it, the answer is "busy"."""
 
     @property
     def bundles(self) -> Path:

@@ -53,6 +53,9 @@ class ResultCache:
     def __init__(self, store: BaseCache | None = None) -> None:
         self.store = store or MemoryStore(threshold=MOST_ENTRIES, default_timeout=LIFETIME_SECONDS)
 
+    def has(self, key: str) -> bool:
+        return bool(self.store.has(key))
+
     def fetch(self, key: str, compute: Callable[[], Result]) -> Result:
         """The result under `key`, computed if it is not there. A failure is not kept."""
         found = self.store.get(key)

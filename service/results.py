@@ -1,10 +1,12 @@
 """Explanations and deletion curves, through the cache."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 from uuid import uuid4
 
+from ..case import Case
 from ..engine.masking import Over
 from ..engine.removal import Removal
 from ..evaluation import Curve
@@ -12,14 +14,27 @@ from ..explainers import METHODS, Method
 from ..explanation import Explanation, HeteroExplanation
 from .cache import ResultCache, cache_key
 from .export import flat
-from .jobs import Report
+from .jobs import Priority, Report, Task
 from .subject import Subject
+from .workers import Workers, run_here
+
+_BUILT_IN = frozenset(
+    method
+    for method in METHODS.values()
+    if method.run.__module__.startswith("glassgraph.") and not method.run.__module__.endswith(".pyg")
+)
 
 
 @cache
-def _registration(method: Method) -> str:
+def _registration(method: Method) -> str | None:
     """A user's method is no part of the code's version, and a notebook may register a name again."""
-    return uuid4().hex
+    return None if method in _BUILT_IN else uuid4().hex
+
+
+def method_stamp(case: Case, method: str) -> list[str | None]:
+    """What a key must hold of a method, beside its settings and the case's fingerprint."""
+    gates = getattr(case, "gates_fingerprint", None) if method == "graphmask" else None
+    return [method, _registration(METHODS[method]), gates]
 
 
 @dataclass(frozen=True)
@@ -43,28 +58,54 @@ class Ask:
             index=subject.index,
             target=subject.target,
             versus=subject.versus,
-            method=self.method,
-            registration=_registration(METHODS[self.method]),
+            method=method_stamp(subject.case, self.method),
             settings=self.settings,
             **more,
         )
 
+    @property
+    def label(self) -> str:
+        return f"{self.method} at {self.subject.index}"
+
+    @property
+    def priority(self) -> Priority:
+        return "slow" if METHODS[self.method].cost == "optimised" else "click"
+
+
+def _explain(keywords: Mapping[str, Any], case: Case, report: Report) -> Explanation | HeteroExplanation:
+    explanation: Explanation | HeteroExplanation = case.explain(**keywords, progress=report)
+    return explanation
+
 
 class Results:
-    def __init__(self, cache: ResultCache) -> None:
-        self.cache = cache
+    def __init__(self, cache: ResultCache, workers: Workers) -> None:
+        self.cache, self._workers = cache, workers
 
     def has(self, ask: Ask) -> bool:
-        return bool(self.cache.store.has(ask.key()))
+        return self.cache.has(ask.key())
 
     def explanation(self, ask: Ask, report: Report | None = None) -> Explanation:
-        return flat(self._whole(ask, report))
+        return flat(self.whole(ask, report))
+
+    def task(self, ask: Ask) -> Task[Explanation]:
+        """`explanation`, for the job queue."""
+        return Task(partial(self.explanation, ask), ask.key(), ask.priority, ask.label)
 
     def curve(self, ask: Ask, over: Over, removal: Removal) -> Curve:
         return self.cache.fetch(
             ask.key("curve", over=over, removal=removal),
-            lambda: ask.subject.case.deletion_curve(self._whole(ask), over=over, removal=removal),
+            lambda: ask.subject.case.deletion_curve(self.whole(ask), over=over, removal=removal),
         )
 
-    def _whole(self, ask: Ask, report: Report | None = None) -> Explanation | HeteroExplanation:
-        return self.cache.fetch(ask.key(), lambda: ask.subject.explain(ask.method, ask.settings, report))
+    def whole(self, ask: Ask, report: Report | None = None) -> Explanation | HeteroExplanation:
+        """With a heterogeneous graph's types kept apart."""
+        return self.cache.fetch(ask.key(), lambda: self._compute(ask, report or (lambda fraction: None)))
+
+    def _compute(self, ask: Ask, report: Report) -> Explanation | HeteroExplanation:
+        subject, method = ask.subject, METHODS[ask.method]
+        question = {"index": subject.index, "target": subject.target, "versus": subject.versus}
+        part = partial(_explain, question | ask.settings | {"method": ask.method})
+        # An instant method takes less time than the way to a worker, and no worker knows a user's own.
+        if method.cost == "instant" or method not in _BUILT_IN:
+            return run_here(subject.case, part, report, ask.label)
+        return self._workers.run(subject.case, part, report, ask.label, ask.priority)

@@ -4,9 +4,9 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Generic
 
-from .jobs import Job, JobQueue, Report, Result
+from .jobs import Busy, Job, JobQueue, Report, Result, Task
 
-MOST_TABS = 64
+MOST_TABS = 256
 
 
 class TabJobs(Generic[Result]):
@@ -16,7 +16,7 @@ class TabJobs(Generic[Result]):
         self._lock = threading.Lock()
 
     def follow(
-        self, tab: str, serial: int, wanted: Mapping[str, Callable[[Report], Result]]
+        self, tab: str, serial: int, wanted: Mapping[str, Task[Result] | Callable[[Report], Result]]
     ) -> dict[str, Job[Result]]:
         """The tab's job for each wanted key. Missing ones are started, and all its others cancelled.
 
@@ -31,7 +31,7 @@ class TabJobs(Generic[Result]):
             for key, work in wanted.items():
                 job = held.pop(key, None)
                 if job is None or (serial > latest and job.progress().state in ("cancelled", "failed")):
-                    job = self._queue.submit(work)
+                    job = self._start(work if isinstance(work, Task) else Task(work, key))
                 jobs[key] = job
             abandoned = list(held.values())
             self._tabs.pop(tab, None)
@@ -41,3 +41,9 @@ class TabJobs(Generic[Result]):
             for job in abandoned:
                 job.cancel()
             return dict(jobs)
+
+    def _start(self, task: Task[Result]) -> Job[Result]:
+        try:
+            return self._queue.submit(task, findable=False)
+        except Busy as busy:
+            return Job.refused(str(busy))

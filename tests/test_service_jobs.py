@@ -30,7 +30,7 @@ class Gate:
 
 @pytest.fixture
 def queue():
-    queue = JobQueue(workers=1)
+    queue = JobQueue(limit=3, threads={"click": 1, "slow": 1, "long": 1})
     yield queue
     queue.close()
 
