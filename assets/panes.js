@@ -29,7 +29,7 @@
     // Cytoscape remembers where its box is, and misses clicks once something above has moved it.
     cy.container().addEventListener("pointerenter", () => cy.renderer().invalidateContainerClientCoordsCache());
     cy.container().addEventListener("pointerleave", () => hover(null));
-    new ResizeObserver(() => measure(pane) && fit()).observe(cy.container());
+    new ResizeObserver(() => cy.container().clientWidth && measure(pane) && fit()).observe(cy.container());
   }
 
   function tapped(node, event) {

@@ -38,7 +38,31 @@
   }
 
   const change = (fields) => ask({ ...view, ...fields });
-  const openAddress = () => ask(location.search, { replace: true });
+
+  function openAddress() {
+    glassgraph.address.read();
+    ask(location.search, { replace: true });
+  }
+
+  function start() {
+    glassgraph.theme.apply();
+    openAddress();
+  }
+
+  function go({ page, state, ...fields }) {
+    const elsewhere = fields.case !== undefined && fields.case !== view.case;
+    if (elsewhere) glassgraph.address.forget();
+    glassgraph.address.move(page, state);
+    if (Object.keys(fields).length) return elsewhere ? ask(fields) : change(fields);
+    if (!good || document.body.classList.contains("waiting")) return;
+    show(false);
+  }
+
+  function show(replace) {
+    if (glassgraph.address.page() === "explain") glassgraph.paint(good);
+    glassgraph.address.write(good.address, replace);
+    requestAnimationFrame(() => timers.push(setTimeout(follow, CHARTS_AFTER_MS)));
+  }
 
   function receive(answer) {
     if (!answer || answer.serial !== request.serial) return;
@@ -50,9 +74,7 @@
     view = good.view;
     text("subject-title", good.title);
     text("subject-detail", good.detail);
-    glassgraph.paint(good);
-    if (location.search !== good.address) history[request.replace ? "replaceState" : "pushState"](null, "", good.address);
-    requestAnimationFrame(() => timers.push(setTimeout(follow, CHARTS_AFTER_MS)));
+    show(request.replace);
     if (good.panes.some((pane) => ["queued", "running"].includes(pane.state))) {
       timers.push(setTimeout(() => send({ ...request, view, cancel: undefined }), POLL_MS));
     }
@@ -73,6 +95,9 @@
     publish("opened", { data: good.view.case });
     const ready = panes.filter((pane) => pane.state === "done").map((pane) => pane.method);
     const { layer, head, ...explained } = good.view;
+    const page = glassgraph.address.page();
+    publish(`shown-${page}`, { data: { case: good.view.case, view: explained, state: glassgraph.address.state() } });
+    if (page !== "explain") return;
     publish("painted", { data: { view: explained, ready, nodes: drawing.nodes.map((node) => node.id) } });
   }
 
@@ -82,7 +107,7 @@
       const id = prop_id.split(".")[0];
       if (!published[id] || same(published[id].value, value)) continue;
       published[id].value = value;
-      if (id === "case") ask({ case: value });
+      if (id === "case") go({ case: value });
       else if (id !== "methods") change({ [id]: value === "default" ? null : value });
       else if (value.length) change({ methods: value });
     }
@@ -95,6 +120,9 @@
 
   const ACTIONS = {
     open: (button) => change({ index: button.dataset.index }),
+    go: (button) => go(JSON.parse(button.dataset.place)),
+    page: (button) => go({ page: button.dataset.page }),
+    theme: () => glassgraph.theme.toggle(),
     fit: () => glassgraph.fit(),
     retry: () => change({}),
     cancel: (button) => send({ ...request, view, cancel: button.closest(".pane").dataset.method }),
@@ -117,8 +145,8 @@
   const applySettings = ({ method, settings }) => change({ settings: { ...view.settings, [method]: settings } });
   const inspect = (node) => setProps("feature-node", { value: String(node) });
 
-  Object.assign(glassgraph, { change, inspect });
-  (window.dash_clientside ??= {}).glassgraph = { openAddress, receive, steer, submit, applySettings };
+  Object.assign(glassgraph, { change, go, inspect });
+  Object.assign(((window.dash_clientside ??= {}).glassgraph ??= {}), { start, go, receive, steer, submit, applySettings });
   (window.dashMantineFunctions ??= {}).annotatedOption = ({ option, checked }) =>
     React.createElement(
       "div",

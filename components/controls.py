@@ -21,7 +21,9 @@ def case_picker() -> Any:
         id="case",
         allowDeselect=False,
         renderOption=ANNOTATED_OPTION,
-        maxDropdownHeight=520,
+        maxDropdownHeight=640,
+        size="xs",
+        w=230,
         **{"aria-label": "Case"},
     )
 

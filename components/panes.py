@@ -92,9 +92,11 @@ def layout() -> html.Div:
     return html.Div(
         [
             html.Div([_pane(number) for number in range(MOST_PANES)], id="panes"),
+            html.Div(id="beside-panes", className="stack", tabIndex=0),
             dcc.Store(id="request"),
             dcc.Store(id="answer"),
-        ]
+        ],
+        className="stage",
     )
 
 
@@ -133,6 +135,7 @@ def _pane(number: int) -> html.Section:
         html.Div(className="pane-legend"),
         html.P(className="pane-meaning muted"),
         html.Div(className="pane-facts"),
+        html.Div(id=f"verdict-{number}", className="pane-verdict"),
     ]
     return html.Section(
         [
@@ -145,7 +148,7 @@ def _pane(number: int) -> html.Section:
 
 
 def connect(app: Dash, service: Service) -> None:
-    app.clientside_callback(ClientsideFunction("glassgraph", "openAddress"), Input("panes", "id"))
+    app.clientside_callback(ClientsideFunction("glassgraph", "start"), Input("panes", "id"))
     app.clientside_callback(
         ClientsideFunction("glassgraph", "receive"), Input("answer", "data"), prevent_initial_call=True
     )

@@ -8,6 +8,7 @@ from dash import html
 
 from ..service.evidence import Evidence
 from ..service.jobs import message_for
+from ..service.results import Ask
 from ..service.service import Service
 
 Painted = dict[str, Any]
@@ -21,12 +22,24 @@ def evidence_for(service: Service, painted: Painted) -> Evidence:
     return Evidence(service.results, service.subject(painted["view"]), painted["ready"])
 
 
+def asks_for(service: Service, painted: Painted) -> list[Ask | None]:
+    """What each pane explains, or None while it has no result."""
+    subject = service.subject(painted["view"])
+    return [
+        Ask.of(subject, method) if method in painted["ready"] else None for method in subject.view.methods
+    ]
+
+
 def guarded(render: Callable[[], Any]) -> Any:
     """What `render` returns, or in its place the reason why it could not."""
     try:
         return render()
     except Exception as error:
-        return html.P(message_for(error), className="refusal")
+        return refusal(message_for(error))
+
+
+def refusal(message: str) -> html.P:
+    return html.P(message, className="refusal")
 
 
 def card(title: str, *children: Any, tools: Any = None, **properties: Any) -> html.Section:

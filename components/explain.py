@@ -1,0 +1,83 @@
+"""The page on which one prediction is explained: where each view goes."""
+
+import dash_mantine_components as dmc
+from dash import Dash, Input, Output, html
+
+from ..service.service import Service
+from . import (
+    accounts,
+    contributions,
+    controls,
+    features,
+    finder,
+    internals,
+    intrinsic,
+    occlusion,
+    panes,
+    prediction,
+    report,
+    settings_form,
+)
+from .widgets import action
+
+VIEWS = [
+    accounts,
+    contributions,
+    controls,
+    features,
+    finder,
+    internals,
+    intrinsic,
+    occlusion,
+    panes,
+    prediction,
+    report,
+    settings_form,
+]
+
+
+def layout() -> list[html.Div]:
+    about = html.Section(html.P(id="description", className="muted"))
+    sidebar = html.Div([about, prediction.layout(), finder.layout(), accounts.layout()], className="sidebar")
+    return [sidebar, _main(), settings_form.layout()]
+
+
+def _main() -> html.Div:
+    subject = html.Div(
+        [html.H2(id="subject-title", className="clip"), html.P(id="subject-detail", className="muted clip")],
+        className="subject",
+    )
+    toolbar = html.Div([subject, *controls.edge_pickers(), controls.method_picker()], className="toolbar")
+    evidence = html.Div([occlusion.layout(), contributions.layout(), features.layout()], className="cards")
+    sections = {
+        "evidence": ("Evidence", evidence),
+        "internals": ("Inside the model", internals.layout()),
+        "intrinsic": ("Simple models", intrinsic.layout()),
+        "methods": ("Methods", report.layout()),
+    }
+    strip = [
+        *(dmc.TabsTab(title, value=value) for value, (title, _) in sections.items()),
+        html.Div(id="drawing-key", className="muted"),
+        action("Fit", "fit"),
+    ]
+    panels = [dmc.TabsPanel(content, value=value) for value, (_, content) in sections.items()]
+    tabs = dmc.Tabs(
+        [dmc.TabsList(strip), *panels], id="tabs", value="evidence", keepMountedMode="display-none"
+    )
+    above = html.Div(id="above-panes", className="stack")
+    return html.Div([toolbar, above, panes.layout(), tabs], className="main stack")
+
+
+def connect(app: Dash, service: Service) -> None:
+    for view in VIEWS:
+        view.connect(app, service)
+
+    @app.callback(
+        Output("description", "children"),
+        Output("device", "children"),
+        Input("opened", "data"),
+        prevent_initial_call=True,
+    )
+    def describe(name: str) -> tuple[str, str]:
+        case = service.cases.open(name)
+        return case.description, str(case.device).upper()
