@@ -19,6 +19,7 @@ from ..models.tasks import run
 from ..models.training import Schedule
 from . import openings
 from .recipe import Recipe
+from .scored_recipes import SCORED_RECIPES
 from .star_recipe import STARS
 
 # Kipf & Welling's settings.
@@ -150,6 +151,7 @@ _RECIPES = [
     _infection("infection", "max"),
     _infection("infection-sum", "sum"),
     STARS,
+    *SCORED_RECIPES,
     replace(
         _CORA,
         name="cora-gat",
