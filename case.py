@@ -128,7 +128,7 @@ class Case:
         return f"Case({self.name}, {self.task}, on {self.device})"
 
     def with_data(self, data: Any, **keywords: Any) -> "Case":
-        """The same model on other data, such as an edited graph. Node names and splits are not carried over."""
+        """The same model on other data, such as an edited graph. Node names and splits stay behind."""
         return Case(self._binding.runner.model, data, self.task, **self._keywords | keywords)
 
     def with_model(self, model: nn.Module, **keywords: Any) -> "Case":
@@ -266,7 +266,7 @@ class Case:
         points: int = 41,
         seed: int = 0,
     ) -> Curve:
-        """The explained output as the explanation's top-ranked items are removed, at up to `points` counts."""
+        """The explained output as the top-ranked items are removed, at up to `points` counts."""
         for what, given, kind in (("over", over, Over), ("removal", removal, Removal)):
             if given not in get_args(kind):
                 raise unknown(f"`{what}`", given, get_args(kind))

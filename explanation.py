@@ -59,7 +59,7 @@ class Explanation:
         )
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each scored node, edge and non-zero feature: kind, id, source, destination, feature, score."""
+        """A row for each node, edge and non-zero feature: kind, id, source, destination, feature, score."""
         import pandas as pd
 
         parts: list[dict[str, Any]] = []

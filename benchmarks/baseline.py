@@ -29,11 +29,18 @@ class Expert:
     def cut(self, node: int) -> tuple[Tensor, Tensor, Tensor, int]:
         """The cut's nodes, features and edges, and the node's row in it."""
         nodes, edge_index, row, _ = k_hop_subgraph(
-            node, self.hops, self.data.edge_index, relabel_nodes=True, num_nodes=self.data.num_nodes, directed=True
+            node,
+            self.hops,
+            self.data.edge_index,
+            relabel_nodes=True,
+            num_nodes=self.data.num_nodes,
+            directed=True,
         )
         return nodes, self.data.x[nodes], edge_index, int(row)
 
-    def explainer(self, algorithm: Any, node_mask: str | None, edge_mask: str | None, own_model: bool = False) -> Explainer:
+    def explainer(
+        self, algorithm: Any, node_mask: str | None, edge_mask: str | None, own_model: bool = False
+    ) -> Explainer:
         config = {"mode": "multiclass_classification", "task_level": "node", "return_type": "raw"}
         model = copy.deepcopy(self.model) if own_model else self.model
         return Explainer(model, algorithm, "phenomenon", config, node_mask, edge_mask)
@@ -50,7 +57,9 @@ class Expert:
         """Captum's scores for just the nodes in `items`, which is fewer than PyG's wrapper would perturb."""
         nodes, x, edge_index, row = self.cut(node)
         places = torch.searchsorted(nodes, items.to(nodes.device))
-        return perturb(method, lambda masked: self.model(masked, edge_index)[row, target], x, places, **settings)
+        return perturb(
+            method, lambda masked: self.model(masked, edge_index)[row, target], x, places, **settings
+        )
 
 
 @torch.no_grad()

@@ -31,7 +31,13 @@ def citation_graph(name: str, device: str, goals: bool) -> Iterator[Race]:
     generator = random.Random(name)
 
     def run(title: str, ours: Any, theirs: Any, targets: int, goal: float | None) -> Race:
-        return race(f"{name}: {title}", ours, theirs, generator.sample(range(count), targets + 1), goal if goals else None)
+        return race(
+            f"{name}: {title}",
+            ours,
+            theirs,
+            generator.sample(range(count), targets + 1),
+            goal if goals else None,
+        )
 
     def ours(method: str, **settings: Any) -> Any:
         return lambda node: case.explain(node, method, **settings)
@@ -39,7 +45,10 @@ def citation_graph(name: str, device: str, goals: bool) -> Iterator[Race]:
     def theirs(explainer: Any) -> Any:
         return lambda node: expert.explain(explainer, node, classes[node])
 
-    times_input, integrated = theirs(expert.captum("InputXGradient")), theirs(expert.captum("IntegratedGradients"))
+    times_input, integrated = (
+        theirs(expert.captum("InputXGradient")),
+        theirs(expert.captum("IntegratedGradients")),
+    )
     for method, peer in (("gradient_x_input", times_input), ("integrated_gradients", integrated)):
         result, (nodes, reference) = case.explain(7, method), peer(7)
         _same(result.node_scores, reference.node_mask.sum(1)[torch.searchsorted(nodes.cpu(), result.nodes)])
@@ -56,7 +65,9 @@ def citation_graph(name: str, device: str, goals: bool) -> Iterator[Race]:
         return
 
     fields = [result.nodes for result in case.explain_many(range(count), "structure")]
-    _same(case.explain(7, "occlusion").node_scores, expert.perturb("FeatureAblation", 7, classes[7], fields[7]))
+    _same(
+        case.explain(7, "occlusion").node_scores, expert.perturb("FeatureAblation", 7, classes[7], fields[7])
+    )
     for (method, settings, peer, options), targets in zip(PERTURBATIONS, (100, 8, 6), strict=True):
 
         def captum(node: int, peer: str = peer, options: dict[str, int] = options) -> Any:
@@ -65,7 +76,13 @@ def citation_graph(name: str, device: str, goals: bool) -> Iterator[Race]:
         yield run(method, ours(method, **settings), captum, targets, 10)
     masks = theirs(expert.explainer(GNNExplainer(epochs=100), "object", "object", own_model=True))
     yield run("GNNExplainer, one seed", ours("gnn_explainer", seeds=1), masks, 16, 2)
-    yield run("GNNExplainer, five seeds", ours("gnn_explainer", seeds=5), lambda n: [masks(n) for _ in range(5)], 6, 5)
+    yield run(
+        "GNNExplainer, five seeds",
+        ours("gnn_explainer", seeds=5),
+        lambda n: [masks(n) for _ in range(5)],
+        6,
+        5,
+    )
 
 
 def molecules(device: str) -> Iterator[Race]:
@@ -76,12 +93,16 @@ def molecules(device: str) -> Iterator[Race]:
         def captum(index: int, peer: str = peer, options: dict[str, int] = options) -> torch.Tensor:
             graph = case.data[index].clone().to(device)
             atoms = torch.arange(graph.num_nodes, device=device)
-            return perturb(peer, lambda x: model(x, graph.edge_index, graph.edge_attr), graph.x, atoms, **options)
+            return perturb(
+                peer, lambda x: model(x, graph.edge_index, graph.edge_attr), graph.x, atoms, **options
+            )
 
         if method == "occlusion":
             _same(case.explain(7, method).node_scores, captum(7))
         indices = generator.sample(range(len(case.data)), targets + 1)
-        yield race(f"esol: {method}", lambda i, m=method, s=settings: case.explain(i, m, **s), captum, indices, 5)
+        yield race(
+            f"esol: {method}", lambda i, m=method, s=settings: case.explain(i, m, **s), captum, indices, 5
+        )
 
 
 def races(device: str) -> Iterator[Race]:

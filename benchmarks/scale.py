@@ -27,9 +27,13 @@ def races(device: str) -> Iterator[Race]:
     torch.manual_seed(0)
     count, targets = 1_000_000, 101
     x, edge_index = torch.randn(count, FEATURES), torch.randint(count, (2, 10 * count))
-    nodes, few_edges, rows, _ = k_hop_subgraph(torch.arange(targets), 3, edge_index, relabel_nodes=True, directed=True)
+    nodes, few_edges, rows, _ = k_hop_subgraph(
+        torch.arange(targets), 3, edge_index, relabel_nodes=True, directed=True
+    )
     large, small = _case(edge_index, x, device), _case(few_edges, x[nodes], device)
-    torch.testing.assert_close(large.explain(0, "lrp").node_scores, small.explain(int(rows[0]), "lrp").node_scores)
+    torch.testing.assert_close(
+        large.explain(0, "lrp").node_scores, small.explain(int(rows[0]), "lrp").node_scores
+    )
     for method in ("lrp", "integrated_gradients", "occlusion"):
         yield race(
             f"10 million edges against {few_edges.size(1):,}: {method}",
@@ -59,4 +63,5 @@ def memory() -> Iterator[str]:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
         for shape, title in (("hub", "a hub of 5,000"), ("dense", "4 layers, 90,000 edges")):
             for method, settings in runs:
-                yield f"| {title} | {method} | {pool.submit(_peak_growth, shape, method, settings).result():.0f} |"
+                growth = pool.submit(_peak_growth, shape, method, settings).result()
+                yield f"| {title} | {method} | {growth:.0f} |"

@@ -34,7 +34,11 @@ HEADER = "| Work | Glassgraph, ms | Baseline, ms | Speed-up | Goal |\n|---|---|-
 
 
 def race(
-    name: str, ours: Callable[[Any], Any], theirs: Callable[[Any], Any], targets: Sequence[Any], goal: float | None = None
+    name: str,
+    ours: Callable[[Any], Any],
+    theirs: Callable[[Any], Any],
+    targets: Sequence[Any],
+    goal: float | None = None,
 ) -> Race:
     """Mean times over `targets`. The first only warms both sides up, so no timed target was seen before."""
     ours(targets[0])

@@ -186,7 +186,7 @@ def take(tensor: Tensor, dim: int, positions: Tensor) -> Tensor:
         return tensor.index_select(dim, positions)
     if tensor.dim() == 2:
         return torch.embedding(tensor, positions)
-    return torch.embedding(tensor.flatten(1), positions).unflatten(1, tensor.shape[1:])
+    return torch.unflatten(torch.embedding(tensor.flatten(1), positions), 1, tensor.shape[1:])
 
 
 def _scatter_max(tensor: Tensor, dim: int, index: Tensor, size: int) -> Tensor:

@@ -52,7 +52,7 @@ class Binding:
         self.graphs: Sequence[Any] | None = None if isinstance(data, Data | HeteroData) else _data_set(data)
         if self.graphs is None and level == "graph":
             self.graphs = data.to_data_list() if isinstance(data, Batch) else [data]
-        self._data = private_copy(data, device) if self.graphs is None else None
+        self._data: Any = private_copy(data, device) if self.graphs is None else None
         self.link_type: Any = _link_type(self._data) if level == "link" else None
 
         first = self._prepare([0] if self.graphs is not None else (0, 0) if level == "link" else None)
@@ -70,7 +70,7 @@ class Binding:
         self._shard = 1 if self.graphs is None else self._shard_size(first)
 
     def _prepare(self, part: Any) -> Graph:
-        """The graph to record: the one graph, that with a link to score, or a batch of a data set's graphs."""
+        """The graph to record: the one graph, that with a link to score, or a batch of graphs."""
         if self.graphs is not None:
             return self.collate([self.graphs[position] for position in part])
         data = copy.copy(self._data)
@@ -167,7 +167,8 @@ def _data_set(data: Any) -> Sequence[Any]:
     is_sequence = hasattr(data, "__len__") and hasattr(data, "__getitem__") and not isinstance(data, Mapping)
     if not is_sequence or not len(data) or not isinstance(data[0], Data | HeteroData):
         raise GlassgraphError(
-            f"The data must be a Data or a HeteroData, or a non-empty list or Dataset of them, not {data!r:.60}."
+            "The data must be a Data or a HeteroData, or a non-empty list or Dataset of them, "
+            f"not {data!r:.60}."
         )
     graphs: Sequence[Any] = data
     return graphs

@@ -3,7 +3,7 @@
 Each takes the arguments of the ATen operation of its name. Dropout is off, as everywhere in the engine.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -19,7 +19,7 @@ def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None, trailing: int
     return x if bias is None else x + bias.view(*bias.shape, *(1,) * trailing)
 
 
-def _standardise(x: Tensor, dims: Sequence[int], eps: float) -> Tensor:
+def _standardise(x: Tensor, dims: list[int], eps: float) -> Tensor:
     centred = x - x.mean(dims, keepdim=True)
     return centred / ((centred * centred).mean(dims, keepdim=True) + eps).sqrt()
 
@@ -98,7 +98,7 @@ def attention(
         mask = torch.ones(logits.shape[-2:], dtype=torch.bool, device=logits.device).tril()
     if mask is not None:
         logits = logits + mask if mask.is_floating_point() else logits.masked_fill(~mask, -torch.inf)
-    return logits.softmax(-1) @ value
+    return torch.matmul(logits.softmax(-1), value)
 
 
 def split_with_sizes(x: Tensor, sizes: list[int], dim: int) -> list[Tensor]:

@@ -39,13 +39,12 @@ class Editor:
         self._renumbers = self._batches = self._is_exact([self.region])
         if not self._renumbers:
             member = self._place.member
-            self.region = Region(
-                *(np.arange(*starts[member : member + 2]) for starts in graph.starts), nothing
-            )
+            nodes, edges = (np.arange(*starts[member : member + 2]) for starts in graph.starts)
+            self.region = Region(nodes, edges, nothing)
             if not self._is_exact([self.region]):
                 raise GlassgraphError(
-                    "The model does not give its own output on a rebuilt copy of the graph, so nothing can be "
-                    'deleted from it. Use removal="mask".'
+                    "The model does not give its own output on a rebuilt copy of the graph, so nothing can "
+                    'be deleted from it. Use removal="mask".'
                 )
 
     def _is_exact(self, regions: Sequence[Region]) -> bool:

@@ -138,8 +138,9 @@ class Field:
         misses = abs(ours - self.output) - 1e-4 * self.trace.output_scale
         if not misses.max() <= 0 and not (misses <= 1e-3 * abs(self._outputs).max(1)).all():
             raise GlassgraphError(
-                f"The replayed model gives {ours[:3]} where the model itself gave {self.output[:3]}, so nothing "
-                "is shown. The model may keep state between calls, or write to one tensor through several views."
+                f"The replayed model gives {ours[:3]} where the model itself gave {self.output[:3]}, so "
+                "nothing is shown. The model may keep state between calls, or write to one tensor through "
+                "several views."
             )
 
     @cached_property

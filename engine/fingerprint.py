@@ -21,7 +21,7 @@ def fingerprint(binding: Binding) -> str:
                 parts = [item] if dense is None else [dense.indices(), dense.values()]
                 digest.update(f"{name} {item.dtype} {tuple(item.shape)}".encode())
                 for part in parts:
-                    digest.update(part.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy())
+                    digest.update(part.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
             else:
                 digest.update(f"{name} {item}".encode())
 

@@ -24,6 +24,9 @@ def logits_of(output: Tensor) -> Tensor:
 
 
 class Inference(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         operation = describe(func)
         if operation.name in _DROPOUTS:

@@ -90,9 +90,9 @@ def _dims(call: Call) -> tuple[int, ...]:
 
 def _factor(call: Call, argument: Any, other: Any) -> Value:
     """Undoes the `expand` of a constant, which would hide that it is one number a row."""
-    if isinstance(argument, Tensor) and isinstance(other, Tensor) and argument.shape == other.shape:
-        if not call.notebook.varies(argument) and not argument.is_sparse and 0 in argument.stride():
-            return call.value(argument[tuple(slice(None if step else 1) for step in argument.stride())])
+    alike = isinstance(argument, Tensor) and isinstance(other, Tensor) and argument.shape == other.shape
+    if alike and not call.notebook.varies(argument) and not argument.is_sparse and 0 in argument.stride():
+        return call.value(argument[tuple(slice(None if step else 1) for step in argument.stride())])
     return call.value(argument)
 
 

@@ -102,7 +102,7 @@ def _bind(parameters: dict[str, bool], data: Any) -> Callable[[Any], dict[str, A
             getters[name] = getter
         elif required:
             raise GlassgraphError(
-                f"The model's forward needs `{name}`, and the data has only {', '.join(sorted(data.keys()))}. "
+                f"The model's forward needs `{name}`, and the data has {', '.join(sorted(data.keys()))}. "
                 "Say how to call it, as in forward=lambda model, data: model(data.x, data.edge_index)."
             )
     return lambda graph: {name: getter(graph) for name, getter in getters.items()}

@@ -38,7 +38,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Inlet:
-    """Where an input enters. A sparse one enters as its non-zeros, followed by their columns and row starts."""
+    """Where an input enters. A sparse one enters as its non-zeros, then their columns and row starts."""
 
     value: Value
     rows: Rows | None
@@ -183,9 +183,10 @@ class Plan:
         first = value.operands[0]
         sparse = value.name == "project" and first in self._sparse
         if sparse:
-            assert (weight := value.operands[1].tensor) is not None
+            weight = value.operands[1].tensor
+            assert weight is not None
             entries = self._slots[first]
-            operands = (
+            operands: tuple[int, ...] = (
                 entries,
                 self._slot((value, "weight"), weight.t().contiguous()),
                 entries + 1,

@@ -97,7 +97,7 @@ class Recorder(Inference):
             notebook.freeze(name)
             return
         single = isinstance(result, Tensor)
-        for part, tensor in enumerate([result] if single else result):
+        for part, tensor in enumerate(tensors_in([result])):
             if not tensor.is_floating_point() and tensor.dtype.itemsize > 1:
                 # Numbers that were whole all along are an integer feature; any others are a decision.
                 notebook.note(tensor).chosen_by = None if origin else notebook.place(name)

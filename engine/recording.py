@@ -58,7 +58,7 @@ class Runner:
     def _call(self, data: Any) -> dict[Any, Tensor]:
         try:
             # Hand-written layers often create tensors without naming a device.
-            with self.device, torch.jit.optimized_execution(False):
+            with self.device, torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
                 result = self._forward(self.model, data)
         except (GlassgraphError, torch.OutOfMemoryError):
             raise

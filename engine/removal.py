@@ -69,8 +69,8 @@ class Items:
             results[chunk] = self._deleted(self._editor, masks) if self._editor else self._masked(masks)
         if not np.isfinite(results).all():
             raise GlassgraphError(
-                f"The model gives NaN or infinity once some {self.over} are removed, as dividing by the norm of "
-                "zeroed features does. Try another `over` or `removal`."
+                f"The model gives NaN or infinity once some {self.over} are removed, as dividing by the "
+                "norm of zeroed features does. Try another `over` or `removal`."
             )
         return results
 

@@ -27,7 +27,7 @@ class SparseRows:
 
 @dataclass
 class Scores:
-    """Arrays or tensors aligned with `field.nodes` and `field.edges`. Leave out what a method does not give."""
+    """Arrays or tensors aligned with `field.nodes` and `field.edges`. A method may leave any out."""
 
     node_scores: Any = None
     feature_scores: Any = None
@@ -87,7 +87,7 @@ def _dense(field: Field, keys: Array, blocks: list[tuple[Feed, Array]], squared:
     matrix = np.zeros((len(keys), width), dtype=blocks[0][1].dtype)
     for feed, values in blocks:
         rows, first = keys.searchsorted(feed.owners), field.trace.columns[0][feed.source]
-        if feed.entry_rows is not None:
+        if feed.entry_rows is not None and feed.entry_columns is not None:
             matrix[rows[feed.entry_rows], first + feed.entry_columns] += values
             continue
         block, columns = _by_column(field, feed, values, squared)
@@ -102,7 +102,7 @@ def _sparse(field: Field, keys: Array, blocks: list[tuple[Feed, Array]], squared
     parts = []
     for feed, values in blocks:
         rows = keys.searchsorted(feed.owners)
-        if feed.entry_rows is not None:
+        if feed.entry_rows is not None and feed.entry_columns is not None:
             parts.append(
                 (rows[feed.entry_rows], field.trace.columns[0][feed.source] + feed.entry_columns, values)
             )

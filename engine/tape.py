@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .graph import Span
 from .rows import Index
-from .taps import Source, Tap
+from .taps import Tap
 
 
 class Kind(Enum):

@@ -68,7 +68,7 @@ class Routes:
 
     @cached_property
     def places(self) -> Array:
-        """The edge; or else the node, marked with `LOOP`, for a self-loop that a layer added; or `NOWHERE`."""
+        """The edge; or the node, marked with `LOOP`, for a self-loop that a layer added; or `NOWHERE`."""
         loops = np.where((self.senders == self.receivers) & (self.senders >= 0), self.senders | LOOP, NOWHERE)
         return np.where(self.edges >= 0, self.edges, loops)
 

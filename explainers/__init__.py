@@ -7,7 +7,8 @@ from .method import METHODS, Method, MethodSettings, register
 from .pyg import register_pyg
 
 for _module in (
-    "lrp gradients integrated_gradients cam excitation walks perturbation graph_lime gnn_explainer pg_explainer attention baselines"
+    "lrp gradients integrated_gradients cam excitation walks perturbation graph_lime "
+    "gnn_explainer pg_explainer attention baselines"
 ).split():
     import_module(f".{_module}", __name__)
 

@@ -1,9 +1,13 @@
 """The model's own attention weights, by layer and head."""
 
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+
 import numpy as np
 import torch
 
-from ..engine.arrays import to_array
+from ..engine.arrays import Array, to_array
 from ..engine.field import Field
 from ..engine.layers import attention_product
 from ..engine.scores import Scores, by_layer
@@ -19,11 +23,17 @@ def _attends(trace: Trace) -> str | None:
     return f"needs messages that are weighted by a softmax; found {layers or 'no messages'}"
 
 
+def _head(head: int, weights: Array) -> Array:
+    """Zero in a layer that has fewer heads."""
+    column: Array = weights[:, head : head + 1].sum(1)
+    return column
+
+
 @register(
     "attention",
     title="Attention",
     paper="Veličković et al. 2018",
-    meaning="The weight that the model gives each edge, averaged over heads and layers. It ignores the class.",
+    meaning="The model's weight on each edge, averaged over heads and layers. It ignores the class.",
     signed=False,
     unit="attention",
     cost="instant",
@@ -45,16 +55,14 @@ def attention(field: Field, _: MethodSettings) -> Scores:
             weights.append(
                 (gate.value.site, gate.value.depth - 1, step, to_array(held.unsqueeze(-1).flatten(1)))
             )
-    edges, loops = by_layer(field, ((*where, heads.mean(1)) for *where, heads in weights))
-    ones = by_layer(field, ((*where, np.ones(len(heads))) for *where, heads in weights))
+
+    def summed(number: Callable[[Array], Array]) -> tuple[Array, Array]:
+        return by_layer(field, ((tap, layer, step, number(heads)) for tap, layer, step, heads in weights))
+
+    edges, loops = summed(lambda heads: heads.mean(1))
+    ones = summed(lambda heads: np.ones(len(heads)))
     most = max(heads.shape[1] for *_, heads in weights)
-    by_head = np.stack(
-        [
-            by_layer(field, ((*where, heads[:, h]) for *where, heads in weights if h < heads.shape[1]))[0]
-            for h in range(most)
-        ],
-        1,
-    )
+    by_head = np.stack([summed(partial(_head, head))[0] for head in range(most)], 1)
     counts = {layer: heads.shape[1] for _, layer, _, heads in weights}
     bounds = field.bounds(field.edges)
     by_head = by_head.astype(field.output.dtype)
@@ -70,6 +78,6 @@ def attention(field: Field, _: MethodSettings) -> Scores:
                     for layer, heads in enumerate(by_head)
                 ]
             }
-            for a, b in zip(bounds, bounds[1:], strict=False)
+            for a, b in pairwise(bounds)
         ],
     )

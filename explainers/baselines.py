@@ -37,7 +37,7 @@ def random(field: Field, settings: RandomSettings) -> Scores:
 def _directions(field: Field) -> list[tuple[Array, Array, Array]]:
     """For each layer, the positions of its edges, senders and receivers, the way that messages travel."""
     if not field.trace.taps:
-        return [(np.arange(len(field.edges)), *field.edge_index)] * _ASSUMED_DEPTH
+        return [(np.arange(len(field.edges)), field.edge_index[0], field.edge_index[1])] * _ASSUMED_DEPTH
     layers: list[list[Array]] = [[] for _ in range(field.trace.depth)]
     for step in field.trace.plan().message_gates:
         tap, keys = step.value.site, field.keys_of(step)

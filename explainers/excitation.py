@@ -29,7 +29,7 @@ def _unsigned_activations(trace: Trace) -> str | None:
         if value.kind is Kind.ACTIVATION and value.name not in _NEVER_NEGATIVE:
             return f"needs activations that are never negative; found {value}"
         if after_weights and (
-            value.name in WEIGHT_MAPS or sum(value.carriers) > 1 and value.kind is Kind.PRODUCT
+            value.name in WEIGHT_MAPS or (sum(value.carriers) > 1 and value.kind is Kind.PRODUCT)
         ):
             return f"needs activations that are never negative; {value} reads signed sums"
         if value.name in WEIGHT_MAPS or (after_weights and value.kind is not Kind.ACTIVATION):

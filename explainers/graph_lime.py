@@ -42,7 +42,8 @@ def _neighbourhood(field: Field, settings: GraphLimeSettings) -> Array:
     if len(nodes) > settings.samples:
         others = np.random.default_rng(settings.seed).permutation(np.setdiff1d(nodes, field.focus))
         nodes = distinct(field.focus[0], others[: settings.samples - 1])
-    return nodes - span.start
+    rows: Array = nodes - span.start
+    return rows
 
 
 def _features(field: Field, rows: Tensor) -> Tensor:

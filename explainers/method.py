@@ -80,7 +80,7 @@ def register(name: str, **declaration: Any) -> Callable[[Run], Run]:
             and not _is_adapter(name)
         ):
             raise GlassgraphError(f"{name!r} is a built-in method. Choose another name.")
-        defaults = {"title": name, "meaning": (run.__doc__ or name).strip().splitlines()[0]}
+        defaults: dict[str, Any] = {"title": name, "meaning": (run.__doc__ or name).strip().splitlines()[0]}
         METHODS[name] = Method(name, run, **defaults | declaration)
         return run
 

@@ -95,7 +95,7 @@ class LimeSettings(RemovalSettings):
     "lime",
     title="LIME",
     paper="Ribeiro et al. 2016",
-    meaning="Coefficients of a linear model fitted to the output under random removals. Trust them only if R² is high.",
+    meaning="A linear model fitted to the output under random removals. Trust it only if R² is high.",
     settings=LimeSettings,
     random=True,
 )

@@ -41,7 +41,8 @@ def _embeddings(field: Field) -> Tensor:
         own = nodes[(nodes >= span.start) & (nodes < span.stop)]
         empty = field.direction.new_zeros(len(own), 0)
         blocks.append(read_state(field.trace, deepest[span], own) if span in deepest else empty)
-    return torch.block_diag(*blocks)[to_tensor(nodes.searchsorted(rows_of(field.nodes)), field.device)]
+    table: Tensor = torch.block_diag(*blocks)
+    return table[to_tensor(nodes.searchsorted(rows_of(field.nodes)), field.device)]
 
 
 class _Edges:

@@ -66,7 +66,7 @@ def with_crossings(root: Value) -> Value:
     # Anything but a node state belongs to the earliest layer that it feeds.
     levels = {root: root.depth + 1}
     for value in reversed(path):
-        if value.nodes and value is not root or isinstance(value.site, Tap):
+        if (value.nodes and value is not root) or isinstance(value.site, Tap):
             levels[value] = value.depth
         for operand in carried(value):
             levels[operand] = min(levels.get(operand, root.depth + 1), levels[value])

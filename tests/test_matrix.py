@@ -133,7 +133,9 @@ def test_the_ledger_balances(name, settings):
 
 @every_model
 def test_many_at_once_equal_one_at_a_time(name):
-    specimen, case = opened(name)
+    # In double precision, since some maps are zero but for rounding: deconvolution through a graph norm.
+    specimen = zoo.specimen(name).double()
+    case = specimen.case()
     indices = [specimen.index, *case.indices()[:3], specimen.index]
     for method, reason in case.methods().items():
         if not reason and METHODS[method].takes_many:
@@ -141,14 +143,8 @@ def test_many_at_once_equal_one_at_a_time(name):
                 alone = case.explain(index, method)
                 assert together.index == index and torch.equal(flat(together).edges, flat(alone).edges)
                 for key, scores in scores_of(alone).items():
-                    # Some maps are zero but for rounding, such as deconvolution through a graph norm.
-                    close(
-                        scores_of(together)[key],
-                        scores,
-                        1e-3,
-                        floor=1e-6 * (scores.abs() < 1e-5).all().item(),
-                    )
-                assert together.ledger == (alone.ledger and pytest.approx(alone.ledger, rel=1e-3, abs=1e-5))
+                    close(scores_of(together)[key], scores, 1e-7)
+                assert together.ledger == (alone.ledger and pytest.approx(alone.ledger, rel=1e-7, abs=1e-9))
 
 
 def run_everything(case, index):
