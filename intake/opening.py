@@ -1,0 +1,91 @@
+"""The one way to open a case: a gallery name, a bundle, a Python file or a TOML description."""
+
+import os
+import re
+from pathlib import Path
+
+import torch
+
+from .. import bundle, gallery
+from ..case import Case
+from ..errors import GlassgraphError, unknown
+from ..graphs.file import some
+from .scripts import run_case
+
+_DEFINES_LOAD = re.compile(rb"^def load\(\s*\)", re.MULTILINE)
+
+
+def load(
+    source: str | Path, device: str | torch.device | None = None, data: str | Path | None = None
+) -> Case:
+    """Open a case. A gallery name wins over a path so named.
+
+    With `data`, a file of molecules, the case's model is opened on those in place of its own.
+    """
+    return _open(source, device)
+
+
+def cases_in(source: str | Path) -> dict[str, Path]:
+    """The cases of a folder, by name, none of them opened; nothing if `source` is not a folder of cases."""
+    if source in gallery.RECIPES or not os.path.isdir(source) or _is_bundle(Path(source)):  # noqa: PTH112
+        return {}
+    found: dict[str, Path] = {}
+    for path in _entries(Path(source)):
+        inner = [path] if _is_case(path) else [*filter(_is_case, _entries(path))] if path.is_dir() else []
+        for case in inner:
+            name = case.stem if case.is_file() else case.name
+            if case != path:
+                name = path.name if len(inner) == 1 else f"{path.name}-{name}"
+            found[case.name if name in found else name] = case
+    return found
+
+
+def _open(source: str | Path, device: str | torch.device | None) -> Case:
+    if source in gallery.RECIPES:
+        return gallery.load(source, device)
+    path = Path(source)
+    # Unlike Path's, this takes an empty or overlong name for one that does not exist.
+    if not os.path.exists(source):  # noqa: PTH110
+        if path.suffix or len(path.parts) > 1:
+            raise GlassgraphError(f"There is no file or folder {source}. Check the path.")
+        raise unknown("case", str(source), gallery.RECIPES)
+    if path.is_dir():
+        if _is_bundle(path):
+            return bundle.read(path).to_case(device)
+        found = cases_in(path)
+        if len(found) == 1:
+            return _open(*found.values(), device)
+        raise GlassgraphError(
+            f"{path} holds several cases. Give one of them: {some(found.values())}."
+            if found
+            else f"{path} is not a bundle and holds no case: no bundle, no Python file with a load() and no "
+            "TOML description. If it holds data, train a model with `glassgraph train`."
+        )
+    if path.suffix.lower() == ".py":
+        case = run_case(path)
+        return case if device is None else case.with_model(case.model, device=device, name=case.name)
+    raise GlassgraphError(
+        f"{path} is not a case. For data, train a model with `glassgraph train {path}`, or open molecules "
+        f"with a model that exists, as in `glassgraph serve esol --data {path}`. For weights, give a TOML "
+        "description or a Python file."
+    )
+
+
+def _entries(folder: Path) -> list[Path]:
+    try:
+        return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "_")))
+    except OSError as error:
+        raise GlassgraphError(f"{folder} cannot be read: {error.strerror}. Check its permissions.") from None
+
+
+def _is_bundle(path: Path) -> bool:
+    return (path / bundle.MANIFEST).is_file()
+
+
+def _is_case(path: Path) -> bool:
+    """By its text, so that a training script in the same folder is never run."""
+    if path.is_file() and path.suffix == ".py":
+        return _DEFINES_LOAD.search(path.read_bytes()) is not None
+    if path.is_file() and path.suffix == ".toml":
+        return re.search(rb"^\s*weights\s*=", path.read_bytes(), re.MULTILINE) is not None
+    return _is_bundle(path)
