@@ -2,5 +2,6 @@
 
 from .curves import Curve, deletion_curve
 from .ratios import contribution_ratios
+from .verdict import Verdict, verdicts
 
-__all__ = ["Curve", "contribution_ratios", "deletion_curve"]
+__all__ = ["Curve", "Verdict", "contribution_ratios", "deletion_curve", "verdicts"]

@@ -1,6 +1,8 @@
-"""The output as an explanation's top-ranked items are removed."""
+"""The output as an explanation's top-ranked items are removed, or put back."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import get_args
 
 import numpy as np
 
@@ -8,7 +10,8 @@ from ..engine.arrays import Array, to_array
 from ..engine.field import Field
 from ..engine.masking import Over
 from ..engine.removal import Items, Removal
-from ..errors import GlassgraphError
+from ..errors import GlassgraphError, unknown
+from ..explainers import METHODS
 from ..explanation import Explanation
 
 
@@ -22,29 +25,134 @@ class Curve:
     outputs: Array
 
 
+@dataclass(frozen=True)
+class Sweeps:
+    """Rankings × points. Deletion takes the best items away first, and insertion puts them back first."""
+
+    fractions: Array
+    """The share that is deleted. The share that is inserted is one less this, in reverse."""
+    deletion: Array
+    insertion: Array
+    sense: float
+
+    @property
+    def merits(self) -> Array:
+        """Rankings × (deletion, insertion): the area under each curve, signed so that more is better."""
+        deleted = np.trapezoid(self.deletion, self.fractions)
+        inserted = np.trapezoid(self.insertion[:, ::-1], self.fractions)
+        return self.sense * np.stack([-deleted, inserted], axis=1)
+
+
+class Trial:
+    """The items of one prediction, on which any number of rankings are tried in the same way."""
+
+    def __init__(self, field: Field, over: Over, removal: Removal, points: int, seed: int) -> None:
+        for what, given, kind in (("over", over, Over), ("removal", removal, Removal)):
+            if given not in get_args(kind):
+                raise unknown(f"`{what}`", given, get_args(kind))
+        self.items = Items(field, over, removal)
+        self.field, self.count = self.items.field, self.items.count
+        steps = np.linspace(0, self.count, min(points, self.count + 1))
+        self.removed = np.unique(steps.round().astype(np.int64))
+        self.fractions = self.removed / max(self.count, 1)
+        self._seed = seed
+        self._ties = np.random.default_rng(seed).random(self.count)
+
+    @cached_property
+    def ends(self) -> Array:
+        """The explained output with every item, and with none."""
+        kept = np.array([True, False])[:, None].repeat(self.count, axis=1)
+        ends = self.items.explained(2, lambda chunk: kept[chunk])
+        self.field.check(ends[:1])
+        return ends
+
+    @cached_property
+    def sense(self) -> float:
+        """−1 for a regression whose items lower it: there, what lowers it most is what matters most."""
+        return -1.0 if not self.field.context.binding.classifies and self.ends[0] < self.ends[1] else 1.0
+
+    def is_signed(self, explanation: Explanation) -> bool:
+        """Whether its scores say in which direction an item moves the output."""
+        is_a_norm = explanation.method == "gcn_lrp" and self.items.over == "nodes"
+        return METHODS[explanation.method].signed and not is_a_norm
+
+    def importance(self, explanation: Explanation) -> Array:
+        """A number for each item: the higher, the more it speaks for the prediction."""
+        scores = item_scores(self.items, explanation)
+        return scores * self.sense if self.is_signed(explanation) else scores
+
+    def structure(self) -> Array | None:
+        """The importance that the graph alone suggests. It says nothing of features."""
+        if self.items.over == "features":
+            return None
+        method = METHODS["structure"]
+        scores = method.run(self.field, method.settings())
+        if self.items.over == "nodes":
+            return np.asarray(scores.node_scores)
+        return np.bincount(self.items.of_element, scores.edge_scores, self.count)
+
+    def ranks(self, importance: Array) -> Array:
+        """0 for the highest. Ties are broken at random, so that no method gains from the numbering."""
+        return np.lexsort((self._ties, -importance)).argsort()
+
+    def deletions(self, ranks: Array) -> Array:
+        """Rankings × points, in one batch."""
+        inner = self.removed[1:-1]
+        rankings, counts = np.arange(len(ranks)).repeat(len(inner)), np.tile(inner, len(ranks))
+        outputs = np.empty((len(ranks), len(self.removed)))
+        outputs[:, 0], outputs[:, -1] = self.ends
+        outputs[:, 1:-1] = self.items.explained(
+            len(counts), lambda chunk: ranks[rankings[chunk]] >= counts[chunk, None]
+        ).reshape(len(ranks), len(inner))
+        return outputs
+
+    def sweeps(self, ranks: Array) -> Sweeps:
+        # Putting the best back first is taking the worst away first, read backwards.
+        best_first, worst_first = np.split(self.deletions(np.concatenate([ranks, self.count - 1 - ranks])), 2)
+        return Sweeps(self.fractions, best_first, worst_first[:, ::-1], self.sense)
+
+    def random_sweeps(self, orders: int) -> Sweeps:
+        """Half of the orders are the other half reversed, which halves the runs and steadies the mean."""
+        unshuffled = np.tile(np.arange(self.count), (orders // 2, 1))
+        half = self.sweeps(np.random.default_rng([self._seed, 1]).permuted(unshuffled, axis=1))
+        return Sweeps(
+            self.fractions,
+            np.concatenate([half.deletion, half.insertion[:, ::-1]]),
+            np.concatenate([half.insertion, half.deletion[:, ::-1]]),
+            self.sense,
+        )
+
+
 def deletion_curve(
     field: Field, explanation: Explanation, over: Over, removal: Removal, points: int, seed: int
 ) -> Curve:
-    """Highest score first. Ties are broken at random, so that no method gains from the numbering."""
-    items = Items(field, over, removal)
-    scores = _item_scores(items, explanation)
-    order = np.lexsort((np.random.default_rng(seed).random(items.count), -scores))
-    ranks = order.argsort()
-    removed = np.unique(np.linspace(0, items.count, min(points, items.count + 1)).round().astype(np.int64))
-    outputs = items.explained(len(removed), lambda chunk: ranks >= removed[chunk, None])
-    field.check(outputs[:1])
-    return Curve(over, removal, removed, removed / max(items.count, 1), outputs)
+    trial = Trial(field, over, removal, points, seed)
+    [outputs] = trial.deletions(trial.ranks(trial.importance(explanation))[None])
+    return Curve(over, removal, trial.removed, trial.fractions, outputs)
 
 
-def _item_scores(items: Items, explanation: Explanation) -> Array:
-    """A node that the explanation does not list scores zero. Edges rank nodes, and nodes edges, if need be."""
+def own_items(explanation: Explanation, field: Field) -> Over:
+    """What an explanation is best judged on: what it scores, and what the model lets one mask."""
+    if explanation.node_scores is not None:
+        return "nodes" if field.trace.columns[1]["node"] else "edges"
+    return "edges" if explanation.edge_scores is not None else "features"
+
+
+def local_ids(field: Field) -> tuple[Array, Array]:
+    """The field's nodes and edges, as their own graph numbers them."""
+    first_node, first_edge = (starts[field.questions[0].place.member] for starts in field.graph.starts)
+    return field.nodes - first_node, field.edges - first_edge
+
+
+def item_scores(items: Items, explanation: Explanation) -> Array:
+    """A node that is not listed scores zero. Edges rank nodes, and nodes edges, if need be."""
     field = items.field
     if items.over == "features":
         if explanation.feature_scores is None:
             raise GlassgraphError(f'{explanation.method} scores no features. Use over="nodes" or "edges".')
         per_column: Array = to_array(explanation.feature_scores.to_dense().sum(0))[items.columns]
         return per_column
-    first_node, first_edge = (starts[field.questions[0].place.member] for starts in field.graph.starts)
+    node_ids, edge_ids = local_ids(field)
 
     def aligned(ids: Array, own_ids: Array, values: Array) -> Array:
         found = np.zeros(len(ids))
@@ -54,15 +162,11 @@ def _item_scores(items: Items, explanation: Explanation) -> Array:
 
     nodes = edges = None
     if explanation.node_scores is not None:
-        nodes = aligned(
-            field.nodes - first_node, to_array(explanation.nodes), to_array(explanation.node_scores)
-        )
+        nodes = aligned(node_ids, to_array(explanation.nodes), to_array(explanation.node_scores))
+        if items.over == "nodes":
+            return nodes
     if explanation.edge_scores is not None:
-        edges = aligned(
-            field.edges - first_edge, to_array(explanation.edges), to_array(explanation.edge_scores)
-        )
-    if items.over == "nodes" and nodes is not None:
-        return nodes
+        edges = aligned(edge_ids, to_array(explanation.edges), to_array(explanation.edge_scores))
     if items.over == "nodes" and edges is not None:
         return np.bincount(field.edge_index[0], edges, items.count)
     if edges is None and nodes is not None:
