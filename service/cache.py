@@ -6,28 +6,34 @@ one shape. So every key is made here, from content.
 
 import hashlib
 import json
+import logging
+import pickle
+import threading
+from collections import OrderedDict
 from collections.abc import Callable
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import TypeVar, cast
+from weakref import WeakValueDictionary
 
 from flask_caching.backends.base import BaseCache
-from flask_caching.backends.simplecache import SimpleCache
+
+from .sealing import pack, seal, unseal
 
 Result = TypeVar("Result")
 
 PACKAGE = Path(__file__).parents[1]
-MOST_ENTRIES = 1000
-MOST_BYTES = 128 * 2**20
-# With no timeout at all, a full SimpleCache empties itself; with one, it drops its oldest entries.
-LIFETIME_SECONDS = 24 * 3600
+MOST_BYTES = 64 * 2**20
+
+logger = logging.getLogger(__name__)
 
 
 @cache
 def code_version() -> str:
-    """A hash of the package's source and of the versions of the libraries that compute."""
-    digest = hashlib.sha256(f"{version('torch')} {version('torch-geometric')}".encode())
+    """A hash of the package's source and of the releases of the libraries that compute."""
+    releases = [version(library).partition("+")[0] for library in ("torch", "torch-geometric")]
+    digest = hashlib.sha256(" ".join(releases).encode())
     for marker in [PACKAGE / "__init__.py", *sorted(PACKAGE.glob("*/__init__.py"))]:
         for source in sorted(marker.parent.glob("*.py")):
             digest.update(source.read_bytes())
@@ -40,26 +46,53 @@ def cache_key(fingerprint: str, kind: str, **request: object) -> str:
     return hashlib.sha256(content.encode()).hexdigest()
 
 
-class MemoryStore(SimpleCache):
-    """Bounded in bytes as well as entries, since one explanation of a whole graph can take megabytes."""
-
-    def _over_threshold(self) -> bool:
-        return super()._over_threshold() or sum(len(entry) for _, entry in self._cache.values()) > MOST_BYTES
-
-
 class ResultCache:
-    """A flask-caching store, by default in this process's memory."""
+    """The latest results in memory, in front of an optional flask-caching store that outlives the process."""
 
-    def __init__(self, store: BaseCache | None = None) -> None:
-        self.store = store or MemoryStore(threshold=MOST_ENTRIES, default_timeout=LIFETIME_SECONDS)
+    def __init__(self, store: BaseCache | None = None, secret: bytes = b"") -> None:
+        # Now, while the files are still those that were imported: an upgrade may replace them.
+        code_version()
+        self._store, self._secret = store, secret
+        self._recent: OrderedDict[str, bytes] = OrderedDict()
+        self._recent_bytes = 0
+        self._computing: WeakValueDictionary[str, threading.RLock] = WeakValueDictionary()
+        self._lock = threading.Lock()
 
     def has(self, key: str) -> bool:
-        return bool(self.store.has(key))
+        return self._find(key) is not None
 
     def fetch(self, key: str, compute: Callable[[], Result]) -> Result:
-        """The result under `key`, computed if it is not there. A failure is not kept."""
-        found = self.store.get(key)
-        if found is None:
-            found = compute()
-            self.store.set(key, found)
-        return cast(Result, found)
+        """The result under `key`, computed if it is not there, once for all who ask. No failure is kept."""
+        with self._lock:
+            computing = self._computing.setdefault(key, threading.RLock())
+        with computing:
+            packed = self._find(key)
+            if packed is None:
+                result = compute()
+                packed = pack(result)
+                self._remember(key, packed)
+                if self._store is not None:
+                    self._store.set(key, seal(self._secret, key, packed))
+                return result
+        return cast(Result, pickle.loads(packed))
+
+    def _find(self, key: str) -> bytes | None:
+        with self._lock:
+            if key in self._recent:
+                self._recent.move_to_end(key)
+                return self._recent[key]
+        if self._store is None or (sealed := self._store.get(key)) is None:
+            return None
+        packed = unseal(self._secret, key, sealed)
+        if packed is None:
+            logger.warning("A cache entry is damaged, and will be computed again")
+        else:
+            self._remember(key, packed)
+        return packed
+
+    def _remember(self, key: str, packed: bytes) -> None:
+        with self._lock:
+            self._recent_bytes += len(packed) - len(self._recent.pop(key, b""))
+            self._recent[key] = packed
+            while self._recent_bytes > MOST_BYTES and len(self._recent) > 1:
+                self._recent_bytes -= len(self._recent.popitem(last=False)[1])

@@ -9,13 +9,12 @@ import secrets
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from time import monotonic
 from typing import Any, Generic, Literal, TypeVar, cast
 
 from ..errors import GlassgraphError
-from .precedence import Precedence
+from .precedence import clicking, courtesy
 
 Result = TypeVar("Result")
 Report = Callable[[float], None]
@@ -36,12 +35,18 @@ class Cancelled(BaseException):
 
 
 class Busy(GlassgraphError):
+    """Nothing is wrong with the request, and it may work later."""
+
     def __init__(self, message: str = "The server is busy. Try again in a moment.") -> None:
         super().__init__(message)
 
 
 class UnknownJob(GlassgraphError):
     pass
+
+
+class Fault(GlassgraphError):
+    """A job failed unexpectedly, and the log has the traceback."""
 
 
 def message_for(error: BaseException) -> str:
@@ -80,6 +85,7 @@ class _Run:
     changed: threading.Condition
     progress: Progress = Progress("queued", 0.0)
     result: object = None
+    failure: type[GlassgraphError] = Busy
     followers: int = 0
     since: float = field(default_factory=monotonic)
     """When it was queued and, once it has finished, when that was."""
@@ -121,7 +127,7 @@ class Job(Generic[Result]):
                 self._run.changed.notify_all()
 
     def wait(self, timeout: float | None = None) -> Progress:
-        with self._run.changed:
+        with clicking(False), self._run.changed:
             self._run.changed.wait_for(lambda: self.progress().finished, timeout)
         return self.progress()
 
@@ -129,7 +135,7 @@ class Job(Generic[Result]):
         """Wait for the result. A job that failed or was cancelled raises."""
         progress = self.wait()
         if progress.state != "done":
-            raise GlassgraphError(progress.message)
+            raise self._run.failure(str(progress.message))
         return cast(Result, self._run.result)
 
 
@@ -138,7 +144,6 @@ class JobQueue:
 
     def __init__(self, limit: int = 64, threads: Mapping[Priority, int] = THREADS) -> None:
         """`limit` is how many unfinished runs each priority may have."""
-        self.precedence = Precedence()
         self._limit = limit
         self._pools = {
             name: ThreadPoolExecutor(count, f"glassgraph-{name}") for name, count in threads.items()
@@ -166,8 +171,13 @@ class JobQueue:
                 self._pools[task.priority].submit(self._carry_out, task, runs[key])
             job: Job[Result] = Job(runs[key])
             if findable:
-                self._findable[job.id] = job
+                self.keep(job)
             return job
+
+    def keep(self, job: Job[Any]) -> None:
+        """Make a job findable."""
+        with self._changed:
+            self._findable[job.id] = job
 
     def find(self, job_id: object) -> Job[Any]:
         """The job whose id a browser sent."""
@@ -197,7 +207,7 @@ class JobQueue:
                 del self._findable[job.id]
 
     def _carry_out(self, task: Task[Any], run: _Run) -> None:
-        urgent, stand_aside = task.priority == "click", self.precedence.courtesy()
+        urgent, stand_aside = task.priority == "click", courtesy()
 
         def report(fraction: float) -> None:
             if not urgent:
@@ -211,16 +221,19 @@ class JobQueue:
         with self._changed:
             self._working += 1
         try:
-            with self.precedence.click() if urgent else nullcontext():
+            with clicking(urgent):
                 report(0.0)
                 run.result = task.work(report)
             outcome = Progress("done", 1.0)
         except Cancelled:
             outcome = Progress("cancelled", run.progress.fraction, "Cancelled.")
         except BaseException as error:  # A user's method may call `sys.exit`; no one is left waiting.
+            run.failure = next(
+                (kind for kind in (Busy, Fault, GlassgraphError) if isinstance(error, kind)), Fault
+            )
             outcome = Progress("failed", run.progress.fraction, message_for(error))
         logger.log(
-            logging.DEBUG if urgent else logging.INFO,
+            logging.DEBUG if urgent and outcome.state != "failed" else logging.INFO,
             "Job %r %s after %.2f s, and %.2f s in the queue",
             task.label,
             outcome.state,

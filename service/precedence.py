@@ -9,35 +9,39 @@ PAUSE_PER_SECOND_OF_WORK = 4
 """So a long job keeps a fifth of the time, however many clicks there are."""
 LONGEST_PAUSE = 1.0
 
+_clicking: set[int] = set()
+_changed = threading.Condition()
 
-class Precedence:
-    def __init__(self) -> None:
-        self._clicks = 0
-        self._changed = threading.Condition()
 
-    @contextmanager
-    def click(self) -> Iterator[None]:
-        with self._changed:
-            self._clicks += 1
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._clicks -= 1
-                if not self._clicks:
-                    self._changed.notify_all()
+@contextmanager
+def clicking(now: bool = True) -> Iterator[None]:
+    """Says for a while that this thread answers a click or, with False, that it only waits."""
+    before = threading.get_ident() in _clicking
+    _mark(now)
+    try:
+        yield
+    finally:
+        _mark(before)
 
-    def courtesy(self) -> Callable[[], None]:
-        """For one long job to call between its steps."""
-        allowance, resumed = 0.0, monotonic()
 
-        def stand_aside() -> None:
-            nonlocal allowance, resumed
-            paused = monotonic()
-            allowance = min(allowance + (paused - resumed) * PAUSE_PER_SECOND_OF_WORK, LONGEST_PAUSE)
-            with self._changed:
-                self._changed.wait_for(lambda: not self._clicks, max(allowance, 0))
-            resumed = monotonic()
-            allowance -= resumed - paused
+def _mark(now: bool) -> None:
+    with _changed:
+        (_clicking.add if now else _clicking.discard)(threading.get_ident())
+        if not _clicking:
+            _changed.notify_all()
 
-        return stand_aside
+
+def courtesy() -> Callable[[], None]:
+    """For one long job to call between its steps."""
+    allowance, resumed = 0.0, monotonic()
+
+    def stand_aside() -> None:
+        nonlocal allowance, resumed
+        paused = monotonic()
+        allowance = min(allowance + (paused - resumed) * PAUSE_PER_SECOND_OF_WORK, LONGEST_PAUSE)
+        with _changed:
+            _changed.wait_for(lambda: not _clicking, max(allowance, 0))
+        resumed = monotonic()
+        allowance -= resumed - paused
+
+    return stand_aside

@@ -84,6 +84,10 @@ class Results:
     def has(self, ask: Ask) -> bool:
         return self.cache.has(ask.key())
 
+    def is_quick(self, ask: Ask) -> bool:
+        """Whether it is better answered at once than queued."""
+        return METHODS[ask.method].cost == "instant" or self.has(ask)
+
     def explanation(self, ask: Ask, report: Report | None = None) -> Explanation:
         return flat(self.whole(ask, report))
 

@@ -1,0 +1,130 @@
+"""What the JSON API takes and gives. Requests are checked against these, and OpenAPI describes them."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, StrictStr
+
+from ..service.jobs import State
+
+LONGEST_WAIT = 60
+
+Text = Annotated[StrictStr, Field(max_length=2000)]
+Name = StrictInt | Text
+Wait = Annotated[
+    float, Field(ge=0, le=LONGEST_WAIT, description="Seconds to wait for the result before answering 202.")
+]
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+
+class CaseQuestion(Shape):
+    case: Text | None = None
+    """Default: the server's first case."""
+
+
+class PredictQuestion(CaseQuestion):
+    index: Name | tuple[Name, StrictInt] | None = None
+    """A number, a pair such as [3, 5] or ["dish", 7], a name or a SMILES. Default: the case's own."""
+
+
+class ExplainQuestion(PredictQuestion):
+    method: Text | None = None
+    """Default: the case's first default method."""
+    target: Name | None = None
+    """A class or output, by number or name. Default: the predicted one."""
+    versus: Name | None = None
+    """Explain the target rather than this class."""
+    settings: dict[Text, Any] = Field({}, max_length=50)
+    """The method's own."""
+    wait: Wait = 30
+
+
+class StudyQuestion(CaseQuestion):
+    study: Text
+    settings: dict[Text, Any] = Field({}, max_length=50)
+    wait: Wait = 0
+
+
+class Offer(Shape):
+    name: str
+    title: str
+    at_hand: bool
+    """False if opening it would download its data."""
+
+
+class Offers(Shape):
+    default: str
+    cases: list[Offer]
+
+
+class MethodFacts(Shape):
+    title: str
+    meaning: str
+    obstacle: str | None
+    """Why it does not apply to this model; null if it does."""
+    settings: dict[str, Any]
+    """A JSON Schema."""
+
+
+class CaseFacts(Shape):
+    name: str
+    description: str
+    task: str
+    device: str
+    classes: list[str]
+    default_index: str
+    default_methods: list[str]
+    methods: dict[str, MethodFacts]
+
+
+class Prediction(Shape):
+    case: str
+    index: str
+    outputs: list[float | None]
+    """Logits, or regression values. A value that is not finite is null."""
+    probabilities: list[float | None] | None
+    predicted: int | None
+    answer: str
+    label: str | None
+
+
+class Explanation(Shape):
+    """As `glassgraph explain` prints it."""
+
+    model_config = ConfigDict(extra="allow")
+
+    case: str
+    index: str
+    method: str
+    settings: dict[str, Any]
+    target: int
+    target_name: str
+    versus: int | None
+    output: float | None
+    """The explained logit or value, less that of `versus`."""
+    ledger: dict[str, float | None] | None
+    details: dict[str, Any]
+    nodes: list[dict[str, Any]]
+    """Rows of node, name and score."""
+    edges: list[dict[str, Any]]
+    """Rows of edge, source, target and score."""
+    features: list[dict[str, Any]]
+    """Rows of node, feature, name and score, for scores that are not zero."""
+    edge_features: list[dict[str, Any]]
+
+
+class Job(Shape):
+    id: str
+    state: State
+    fraction: float
+    message: str | None
+    """Why it failed or stopped."""
+    result: dict[str, Any] | None = None
+    """Once it is done: an explanation, or a study's report."""
+
+
+class Error(Shape):
+    error: str
+    """The cause and the remedy."""
