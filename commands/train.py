@@ -1,25 +1,91 @@
 """`glassgraph train`."""
 
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from shlex import quote
 from typing import Annotated
 
 import typer
 from rich.console import Console
 from rich.progress import Progress
 
+from ..errors import GlassgraphError
+from ..intake.choices import Choices, Goal, Model
+
 
 def train(
-    recipe: Annotated[str, typer.Option(help="The name of a gallery case.")],
-    out: Annotated[
-        Path | None, typer.Option(help="A folder for the bundle. Default: replace the shipped one.")
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="Molecules, a graph, or a TU data set's folder.")
+    ] = None,
+    target: Annotated[str | None, typer.Option(metavar="COLUMN", help="What to predict.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Where the bundle goes.")] = None,
+    nodes: Annotated[Path | None, typer.Option(metavar="FILE", help="A node table for FILE's edges.")] = None,
+    task: Annotated[Goal | None, typer.Option(help="Default: by the target's values.")] = None,
+    model: Annotated[
+        Model | None, typer.Option(help="Default: sage for one graph, graph_network for many.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Not to be a feature. May be repeated.")
+    ] = None,
+    directed: Annotated[bool, typer.Option("--directed", help="Keep each edge's direction.")] = False,
+    unit: Annotated[str | None, typer.Option(help="The target's unit.")] = None,
+    epochs: Annotated[int | None, typer.Option(help="The most epochs. Default: by the data's size.")] = None,
+    seed: Annotated[int, typer.Option(help="For the split and the weights.")] = 0,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a bundle in FOLDER.")] = False,
+    recipe: Annotated[
+        str | None, typer.Option(help="In place of FILE: a gallery case to train again.")
     ] = None,
 ) -> None:
-    """Train a gallery case again from its recipe, and print its metrics."""
+    """Train a default model on a data file, and save it as a bundle."""
+    choices = Choices(target, task, model, tuple(ignore or ()), directed, unit, epochs, seed)
+    if recipe is not None:
+        if file or nodes or overwrite or choices != Choices():
+            raise GlassgraphError("A recipe has its own data and settings. Give only --out with it.")
+        _retrain(recipe, out)
+    elif file is None:
+        raise GlassgraphError("Give a data file, as in: glassgraph train FILE --target COLUMN --out FOLDER")
+    else:
+        _train(file, nodes, choices, out or Path(f"{file.name.partition('.')[0]}-case"), overwrite)
+
+
+def _train(file: Path, nodes: Path | None, choices: Choices, out: Path, overwrite: bool) -> None:
+    from .. import bundle
+    from ..graphs.readers import read
+    from ..intake.defaults import train_default
+    from ..intake.findings import findings
+
+    bundle.check_destination(out, overwrite)
+    with _bar("Reading") as report:
+        contents = read(file, nodes, report)
+    print(f"{contents.name}: {contents.summary()}.", *findings(contents), sep="\n", flush=True)
+    with _bar("Training") as report:
+        trained = train_default(contents, choices, out.resolve().name, report)
+    bundle.save(trained.bundle, out, overwrite)
+    quality = trained.quality
+    print(*trained.notes, f"\nOn {quality.examples:,} held-out examples:", sep="\n")
+    print(f"  {'':<10}{'model':>10}{'baseline':>10}  (always {quality.baseline})")
+    for measure, (own, trivial) in quality.measures.items():
+        print(f"  {measure:<10}{own:>10.4g}{trivial:>10.4g}")
+    if quality.warning:
+        print(f"Warning: {quality.warning}", file=sys.stderr)
+    # A bare name would open the gallery's case of that name.
+    print(f"\nOpen it with: glassgraph serve {quote(str(out) if len(out.parts) > 1 else f'./{out}')}")
+
+
+def _retrain(recipe: str, out: Path | None) -> None:
     from .. import gallery
 
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Training", total=1)
-        metrics = gallery.retrain(recipe, out, lambda fraction: bar.update(task, completed=fraction))
+    with _bar("Training") as report:
+        metrics = gallery.retrain(recipe, out, report)
     for name, value in metrics.items():
         print(f"{name} {value:.4f}")
+
+
+@contextmanager
+def _bar(title: str) -> Iterator[Callable[[float], None]]:
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(title, total=1)
+        yield lambda share: bar.update(task, completed=share)

@@ -18,9 +18,11 @@ LIMITS = {
     "bytes": 2_000_000_000,
     "nodes": 5_000_000,
     "edges": 25_000_000,
+    "edges to train on": 5_000_000,
     "graphs": 500_000,
     "columns": 20_000,
     "values": 250_000_000,
+    "spreadsheet cells": 20_000_000,
 }
 # An archive may unpack to the larger of these two. Real tables and arrays shrink far less.
 _ALWAYS_UNPACKED, _MOST_SHRINKAGE = 250_000_000, 100

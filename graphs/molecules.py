@@ -30,7 +30,7 @@ BOND_FEATURES = ["conjugated", "in a ring", *(kind.lower() for kind in _BOND_TYP
 
 def featurize(smiles: str) -> Data:
     smiles = smiles.strip()
-    molecule = _parse(smiles)
+    molecule = parse(smiles)
 
     atoms = np.zeros((molecule.GetNumAtoms(), len(ATOM_FEATURES)), dtype=np.float32)
     # By index: RDKit's own iterators are several times slower.
@@ -54,7 +54,14 @@ def featurize(smiles: str) -> Data:
     )
 
 
-def _parse(smiles: str) -> Any:
+def skeleton(smiles: str) -> str:
+    """One spelling for all the SMILES that get the same graph: stereochemistry is not a feature."""
+    from rdkit import Chem
+
+    return str(Chem.MolToSmiles(parse(smiles), isomericSmiles=False))
+
+
+def parse(smiles: str) -> Any:
     from rdkit import Chem, rdBase
 
     if not smiles:

@@ -9,7 +9,12 @@ import torch
 from .. import bundle, gallery
 from ..case import Case
 from ..errors import GlassgraphError, unknown
+from ..graphs.contents import Contents
 from ..graphs.file import some
+from ..graphs.molecule_files import Featurizer
+from ..graphs.readers import read
+from .description import described_case
+from .findings import log_findings
 from .scripts import run_case
 
 _DEFINES_LOAD = re.compile(rb"^def load\(\s*\)", re.MULTILINE)
@@ -22,7 +27,32 @@ def load(
 
     With `data`, a file of molecules, the case's model is opened on those in place of its own.
     """
-    return _open(source, device)
+    case = _open(source, device)
+    if data is None:
+        return case
+    contents = read(data, featurizer=_featurizer(case))
+    log_findings(contents)
+    return on_molecules(case, contents)
+
+
+def on_molecules(case: Case, contents: Contents) -> Case:
+    """The case's model on other molecules, which must have been read with its featuriser."""
+    if not contents.holds_molecules:
+        raise GlassgraphError(f"{contents.name} holds no molecules. Give a file of SMILES, or an SDF file.")
+    left_out = f" Rows that could not be read: {len(contents.skipped):,}." if contents.skipped else ""
+    return case.with_data(
+        contents.graphs.data,
+        name=f"{contents.name.partition('.')[0]}-{case.name}",
+        description=f"The model of {case.name}, on {contents.summary()} from {contents.name}.{left_out}",
+    )
+
+
+def _featurizer(case: Case) -> Featurizer:
+    if case.featurize is None:
+        raise GlassgraphError(
+            f"The model of {case.name} takes no SMILES. Choose a molecule case, such as esol."
+        )
+    return case.featurize
 
 
 def cases_in(source: str | Path) -> dict[str, Path]:
@@ -64,6 +94,8 @@ def _open(source: str | Path, device: str | torch.device | None) -> Case:
     if path.suffix.lower() == ".py":
         case = run_case(path)
         return case if device is None else case.with_model(case.model, device=device, name=case.name)
+    if path.suffix.lower() == ".toml":
+        return described_case(path, device)
     raise GlassgraphError(
         f"{path} is not a case. For data, train a model with `glassgraph train {path}`, or open molecules "
         f"with a model that exists, as in `glassgraph serve esol --data {path}`. For weights, give a TOML "

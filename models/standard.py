@@ -15,16 +15,16 @@ class EdgeBlock(MessagePassing):  # type: ignore[misc]
 
     def __init__(self, width: int, edge_features: int) -> None:
         super().__init__(aggr="mean")
-        self.edge_update = nn.Linear(width + edge_features, width)
-        self.node_update = nn.Linear(2 * width, width)
+        self.to_message = nn.Linear(width + edge_features, width)
+        self.to_state = nn.Linear(2 * width, width)
 
     def forward(self, x: Tensor, edge_index: Tensor, edge_attr: Tensor) -> Tensor:
         incoming = self.propagate(edge_index, x=x, edge_attr=edge_attr)
-        updated: Tensor = self.node_update(torch.cat([x, incoming], dim=1))
+        updated: Tensor = self.to_state(torch.cat([x, incoming], dim=1))
         return updated
 
     def message(self, x_j: Tensor, edge_attr: Tensor) -> Tensor:
-        return F.relu(self.edge_update(torch.cat([x_j, edge_attr], dim=1)))
+        return F.relu(self.to_message(torch.cat([x_j, edge_attr], dim=1)))
 
 
 _LAYERS: dict[str, Callable[[int, int], nn.Module]] = {

@@ -1,7 +1,7 @@
 """What differs between node, graph and link tasks: which outputs meet which labels, and their scores."""
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any, Literal, TypeAlias
 
 import torch
@@ -57,10 +57,10 @@ class Part:
         if not positions:
             raise GlassgraphError(f"The data has no {split!r} examples. Give it a {split!r} split.")
 
-    def batches(self, size: int = 512, shuffle: bool = False) -> Iterable[Data | HeteroData]:
+    def batches(self, size: int = 512, shuffle: bool = False) -> Collection[Data | HeteroData]:
         if not isinstance(self._data, list):
             return [self._data]
-        loader: Iterable[Data] = DataLoader(self._data, batch_size=size, shuffle=shuffle)
+        loader: Collection[Data] = DataLoader(self._data, batch_size=size, shuffle=shuffle)
         return loader
 
     def outputs(self, result: Any) -> Tensor:
@@ -84,12 +84,18 @@ def predicted_classes(outputs: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def evaluate(model: nn.Module, graphs: GraphSet, task: Task, split: str) -> dict[str, float]:
-    """RMSE for regression; else accuracy, and for links the area under the ROC curve as well."""
+def predictions(model: nn.Module, graphs: GraphSet, task: Task, split: str) -> tuple[Tensor, Tensor]:
+    """The outputs and the labels of a split."""
     model.eval()
     part = Part(graphs, task, split)
     pairs = [(part.outputs(run(model, batch)), part.labels(batch)) for batch in part.batches()]
     outputs, labels = (torch.cat(column) for column in zip(*pairs, strict=True))
+    return outputs, labels
+
+
+def evaluate(model: nn.Module, graphs: GraphSet, task: Task, split: str) -> dict[str, float]:
+    """RMSE for regression; else accuracy, and for links the area under the ROC curve as well."""
+    outputs, labels = predictions(model, graphs, task, split)
     if task.endswith("regression"):
         return {"rmse": loss(task, outputs, labels).sqrt().item()}
     metrics = {"accuracy": (predicted_classes(outputs) == labels.flatten()).double().mean().item()}

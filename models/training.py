@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ from ..graphs.graph_set import GraphSet
 from .tasks import Part, Task, loss, run
 
 Progress = Callable[[float], None]
-"""Called after each epoch with the share done. An exception from it ends the training."""
+"""Called after each batch with the share done. An exception from it ends the training."""
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,9 @@ def train(
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(schedule.seed + restart)
             trial = _Trial(build(), graphs, task, schedule)
-            for epoch in range(1, schedule.epochs + 1):
-                trial.run_epoch()
-                report((restart + epoch / schedule.epochs) / schedule.restarts)
+            for epoch in range(schedule.epochs):
+                for share in trial.run_epoch():
+                    report((restart + (epoch + share) / schedule.epochs) / schedule.restarts)
                 if trial.epochs_since_best >= schedule.patience:
                     break
         trials.append(trial)
@@ -90,15 +90,18 @@ class _Trial:
             spread, self.mean = torch.std_mean(labels, dim=0, correction=0)
             self.scale = spread.where(spread > 0, 1.0)
 
-    def run_epoch(self) -> None:
+    def run_epoch(self) -> Iterator[float]:
+        """Yields the share of the epoch that is done, after each batch."""
         self.model.train()
-        for batch in self.training.batches(self.schedule.batch_size, shuffle=True):
+        batches = self.training.batches(self.schedule.batch_size, shuffle=True)
+        for done, batch in enumerate(batches, 1):
             self.optimizer.zero_grad()
             total = self._loss(self.training, batch)[0]
             if self.schedule.l1_penalty:
                 total = total + self.schedule.l1_penalty * sum(w.abs().sum() for w in self.model.parameters())
             total.backward()
             self.optimizer.step()
+            yield done / len(batches)
         if self.schedule.anneal:
             self.annealing.step()
         self._validate()

@@ -1,0 +1,100 @@
+"""Trains a sound default model on what a file holds."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from pydantic import JsonValue
+from torch_geometric.data import Data
+from torch_geometric.utils import degree
+
+from ..bundle import Bundle, Card, Index
+from ..graphs.contents import Contents
+from ..graphs.file import quoted
+from ..graphs.graph_set import GraphSet
+from ..models.architectures import Architecture
+from ..models.training import Progress, Schedule, train
+from .choices import MODEL_TITLES, Choices, Model
+from .preparation import Prepared, prepare
+from .quality import Quality, measure
+
+# A list of graphs gets about this many steps, whatever its length.
+_STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 6_000, 10, 150
+_READABLE_DEGREE, _READABLE_NODES = 5, 20
+_MANY_EDGES = 500_000
+
+
+@dataclass(frozen=True)
+class Trained:
+    bundle: Bundle
+    quality: Quality
+    notes: list[str]
+    """What was decided or left out on the way."""
+
+
+def train_default(
+    contents: Contents, choices: Choices, name: str, progress: Progress | None = None
+) -> Trained:
+    prepared = prepare(contents, choices)
+    graphs, task = prepared.graphs, prepared.task
+    kind = choices.model or ("graph_network" if contents.level == "graph" else "sage")
+    architecture = _architecture(kind, prepared)
+    model = train(architecture.build, graphs, task, _schedule(graphs, choices), progress)
+    quality = measure(model, graphs, task)
+    goal = "links" if prepared.target is None else quoted(prepared.target)
+    card = Card(
+        name=name,
+        description=f"A {MODEL_TITLES[kind]} predicts {goal} in {contents.name}. {quality.sentence()}",
+        task=task,
+        architecture=architecture,
+        default_index=_opening(graphs),
+        metrics=quality.metrics(),
+    )
+    return Trained(Bundle(card, model, graphs), quality, prepared.notes)
+
+
+def _architecture(kind: Model, prepared: Prepared) -> Architecture:
+    graphs, level = prepared.graphs, prepared.task.partition("_")[0]
+    arguments: dict[str, JsonValue] = {
+        "features": len(graphs.feature_names or []),
+        "edge_features": len(graphs.edge_feature_names or []),
+        "outputs": 1 if level == "link" else len(graphs.class_names or [None]),
+    }
+    if level == "graph" and kind == "graph_network":
+        return Architecture(name=kind, arguments=arguments)
+    if level == "graph":
+        arguments |= {"layers": 3}
+    else:
+        arguments |= {"dropout": 0.3, "hidden": 32 if graphs.data.num_edges > _MANY_EDGES else 64}
+    return Architecture(name=f"standard_{level}s", arguments={"layer": kind, **arguments})
+
+
+def _schedule(graphs: GraphSet, choices: Choices) -> Schedule:
+    if not isinstance(graphs.data, list):
+        return Schedule(epochs=choices.epochs or 300, patience=30, learning_rate=5e-3, seed=choices.seed)
+    examples = len((graphs.splits or {})["train"])
+    batch_size = 32 if examples < 2_000 else 64 if examples < 20_000 else 128
+    epochs = min(max(_STEPS // math.ceil(examples / batch_size), _FEWEST_EPOCHS), _MOST_EPOCHS)
+    return Schedule(
+        epochs=choices.epochs or epochs,
+        patience=40,
+        learning_rate=2e-3,
+        anneal=True,
+        weight_decay=1e-4,
+        batch_size=batch_size,
+        seed=choices.seed,
+    )
+
+
+def _opening(graphs: GraphSet) -> Index:
+    """A held-out example whose picture is easy to read."""
+    test = (graphs.splits or {}).get("test", [])
+    if isinstance(graphs.data, list):
+        return min(test, key=lambda position: abs(graphs.data[position].num_nodes - _READABLE_NODES))
+    data: Data = graphs.data
+    misfit = (degree(data.edge_index[1], data.num_nodes) - _READABLE_DEGREE).abs()
+    if not test:
+        return int(misfit.where(data.test_mask, torch.inf).argmin())
+    pairs = data.edge_label_index[:, test][:, data.edge_label[test] == 1]
+    source, destination = pairs[:, misfit[pairs].sum(dim=0).argmin()].tolist()
+    return source, destination

@@ -1,0 +1,259 @@
+"""A case with no code: one of PyG's ready-made networks, its weights and its data, described in TOML."""
+
+import inspect
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
+from torch import nn
+from torch_geometric.data import Data
+from torch_geometric.nn import models
+from torch_geometric.nn.models.basic_gnn import BasicGNN
+from torch_geometric.utils import from_smiles, is_undirected, scatter, to_undirected
+
+from ..bundle import Index
+from ..case import Case
+from ..engine.model import Forward, bind_forward
+from ..errors import GlassgraphError, unknown
+from ..graphs.catalog import FEATURIZERS
+from ..graphs.contents import Contents
+from ..graphs.file import File, quoted, some
+from ..graphs.labels import given_splits, read_labels
+from ..graphs.molecule_files import Featurizer, with_smiles
+from ..graphs.readers import read
+from ..graphs.table import Array, Table, folded
+from ..models.tasks import Task
+from .checkpoints import load_weights
+from .findings import log_findings
+from .scripts import function_in
+
+Words = list[str] | str | None
+"""A list, or a text file with one on each line."""
+
+
+class Description(BaseModel):
+    """Paths start from the description's own folder."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    task: Task
+    model: dict[str, JsonValue]
+    weights: str
+    key: str | None = None
+    pool: Literal["sum", "mean", "max"] | None = None
+    data: str
+    nodes: str | None = None
+    target: str | None = None
+    features: list[str] | None = None
+    edge_weight: str | None = None
+    directed: bool | None = None
+    featurizer: str | None = None
+    name: str | None = None
+    description: str | None = None
+    class_names: Words = None
+    feature_names: Words = None
+    edge_feature_names: Words = None
+    node_names: Words = None
+    unit: str | None = None
+    scale: float | list[float] = 1.0
+    offset: float | list[float] = 0.0
+    default_index: Index | None = None
+
+
+def read_description(path: Path) -> Description:
+    file = File.at(path)
+    with file.read_as("TOML", tomllib.TOMLDecodeError):
+        content = tomllib.loads(file.text())
+    for key in content.keys() - Description.model_fields:
+        raise unknown(f"key in {file.name}:", key, Description.model_fields)
+    # Everything after [model] belongs to it, which is easy to forget.
+    if isinstance(content.get("model"), dict) and (
+        strays := content["model"].keys() & Description.model_fields
+    ):
+        raise GlassgraphError(f"In {file.name}, move {some(sorted(strays))} above the line [model].")
+    try:
+        return Description.model_validate(content)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise GlassgraphError(f"{file.name} is wrong at `{problem['loc'][0]}`: {problem['msg']}.") from None
+
+
+def described_case(path: Path, device: str | torch.device | None = None) -> Case:
+    told, folder = read_description(path), path.parent
+    model = load_weights(_network(told, path), folder / told.weights, told.key)
+    featurizer = _featurizer(told.featurizer, folder)
+    contents = read(folder / told.data, told.nodes and folder / told.nodes, featurizer=featurizer)
+    log_findings(contents)
+    if contents.holds_molecules and featurizer is None:
+        raise GlassgraphError(
+            f'Say in {path.name} how the model\'s molecules were featurised: featurizer = "from_smiles" for '
+            'PyG\'s own, or "my_file.py:my_function".'
+        )
+    if (contents.level == "graph") != told.task.startswith("graph"):
+        raise GlassgraphError(f"{contents.name} holds {contents.summary()}, which does not fit {told.task}.")
+    words: dict[str, Any] = {
+        role: _words(getattr(told, role), folder) or getattr(contents.graphs, role)
+        for role in ("class_names", "feature_names", "edge_feature_names", "node_names")
+    }
+    data = contents.graphs.data
+    if contents.edge_table is not None:
+        data = _from_tables(told, contents, contents.edge_table, path)
+        words["feature_names"] = words["feature_names"] or told.features
+    graphs: list[Data] = data if isinstance(data, list) else [data]
+    if told.target or (contents.target and "y" not in graphs[0]):
+        y = _labels(told, contents, words["class_names"])
+        for graph, label in zip(graphs, y[:, None] if contents.level == "graph" else [y], strict=True):
+            graph.y = label
+
+    def fitted(graph: Data) -> Data:
+        return _fitted(graph, isinstance(model, BasicGNN) and not told.model.get("edge_dim"))
+
+    for graph in graphs:
+        fitted(graph)
+    splits = given_splits(contents.table)
+    return Case(
+        model,
+        data,
+        told.task,
+        forward=_forward(told, model, graphs[0], path),
+        device=device,
+        featurize=featurizer and (lambda smiles: fitted(with_smiles(featurizer, smiles))),
+        name=told.name or path.stem,
+        splits=splits and {name: rows.tolist() for name, rows in splits[1].items() if len(rows)},
+        **told.model_dump(
+            include={"description", "unit", "scale", "offset", "default_index"}, exclude_unset=True
+        ),
+        **words,
+    )
+
+
+def _network(told: Description, path: Path) -> nn.Module:
+    known = {
+        name: kind
+        for name, kind in vars(models).items()
+        if inspect.isclass(kind) and issubclass(kind, nn.Module)
+    }
+    arguments = dict(told.model)
+    name = arguments.pop("class", None)
+    if not isinstance(name, str):
+        raise GlassgraphError(
+            f'Name the network in {path.name}: under [model], add class = "GCN" or another.'
+        )
+    if name not in known:
+        raise unknown("PyG network", name, known)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            network: nn.Module = known[name](**arguments)
+    except (TypeError, ValueError, AssertionError, RuntimeError, AttributeError, ImportError) as error:
+        raise GlassgraphError(
+            f"PyG cannot build the {name} of {path.name}: {error}. Correct [model]."
+        ) from error
+    return network
+
+
+def _featurizer(name: str | None, folder: Path) -> Featurizer | None:
+    if name is None:
+        return None
+    file, colon, function = name.rpartition(":")
+    if colon:
+        return function_in(folder / file, function)
+    known: dict[str, Callable[[str], Any]] = {"from_smiles": from_smiles, **FEATURIZERS}
+    if name not in known:
+        raise unknown("featuriser", name, [*known, "my_file.py:my_function"])
+    return known[name]
+
+
+def _words(given: Words, folder: Path) -> list[str] | None:
+    if isinstance(given, str):
+        return [line.strip() for line in File.at(folder / given).text().strip().splitlines()]
+    return given
+
+
+def _from_tables(told: Description, contents: Contents, edges: Table, path: Path) -> Data:
+    """The numbers exactly as the tables have them: the model was not trained on our rescaling."""
+    if not told.features:
+        raise GlassgraphError(
+            f"Say in {path.name} which columns the model reads, in its order: features = [...]. "
+            f"There are {some(map(quoted, contents.table.columns), 12) or 'none: give `nodes`'}."
+        )
+    x = torch.from_numpy(np.column_stack([_numbers(contents.table, name) for name in told.features]))
+    edge_index = contents.graphs.data.edge_index
+    weights = None if told.edge_weight is None else torch.from_numpy(_numbers(edges, told.edge_weight))
+    directed = contents.directed if told.directed is None else told.directed
+    if not directed and not is_undirected(edge_index):
+        if directed is None:
+            raise GlassgraphError(
+                f"{contents.name} lists edges one way. Say in {path.name} whether the model was trained on "
+                "them so (directed = true) or on both directions (directed = false)."
+            )
+        edge_index, weights = to_undirected(edge_index, weights, len(x), reduce="mean")
+    return Data(x=x, edge_index=edge_index, edge_weight=weights)
+
+
+def _numbers(table: Table, name: str) -> Array:
+    name = table.find(name)
+    values = (table.numbers(name) or [np.full(len(table), np.nan)])[0]
+    if len(gaps := np.flatnonzero(np.isnan(values))):
+        raise GlassgraphError(
+            f"{table.name}, {table.place(gaps[0])}: {quoted(name)} is not a number. Give the values that the "
+            "model was trained on."
+        )
+    return values.astype(np.float32)
+
+
+def _labels(told: Description, contents: Contents, class_names: list[str] | None) -> torch.Tensor:
+    kind: Any = told.task.partition("_")[2]
+    labels = read_labels(contents.table, told.target or str(contents.target), kind)
+    values = torch.from_numpy(labels.values)
+    if labels.class_names is None:
+        return values.float()
+    positions = {folded(name): position for position, name in enumerate(class_names or [])}
+    if not all(folded(name) in positions for name in labels.class_names):
+        if not all(name.isdigit() for name in labels.class_names):
+            raise GlassgraphError(
+                f"{quoted(labels.column)} holds {some(map(quoted, labels.class_names))}. "
+                "List them all in class_names, in the order of the model's outputs."
+            )
+        positions = {name: int(name) for name in labels.class_names}
+    order = torch.tensor([*(positions[folded(name)] for name in labels.class_names), -1])
+    return order[values.nan_to_num(-1).long()]
+
+
+def _fitted(graph: Data, ignores_edges: bool) -> Data:
+    """The ready-made networks take float32, and some refuse edge features that they were not built for."""
+    if ignores_edges:
+        graph.edge_attr = None
+    for key in ("x", "edge_attr", "edge_weight"):
+        if key in graph:
+            graph[key] = graph[key].float()
+    return graph
+
+
+def _forward(told: Description, model: nn.Module, sample: Data, path: Path) -> Forward | None:
+    """The network's rows, pooled for a graph or multiplied for a link."""
+    level = told.task.partition("_")[0]
+    if level == "graph" and told.pool is None and isinstance(model, BasicGNN):
+        raise GlassgraphError(
+            f"A {type(model).__name__} gives a row for each node. Say in {path.name} how they were pooled: "
+            'pool = "sum", "mean" or "max".'
+        )
+    if level == "node" or (level == "graph" and told.pool is None):
+        return None
+    # A graph's `batch` appears only once it is in a batch.
+    batch = {"batch": torch.zeros(sample.num_nodes, dtype=torch.long)} if level == "graph" else {}
+    rows = bind_forward(model, Data(**sample.to_dict() | batch))
+
+    def forward(network: nn.Module, graph: Data) -> torch.Tensor:
+        states = rows(network, graph)
+        if level == "graph":
+            pooled: torch.Tensor = scatter(states, graph.batch, dim=0, reduce=told.pool)
+            return pooled
+        source, destination = graph.edge_label_index[0], graph.edge_label_index[1]
+        products: torch.Tensor = states[source] * states[destination]
+        return products.sum(dim=-1)
+
+    return forward
