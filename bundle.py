@@ -179,7 +179,17 @@ def read(folder: str | Path) -> Bundle:
                 raise _damaged(folder, "its model no longer gives the outputs that were recorded with it")
     except _MISFITS as error:
         raise _damaged(folder, f"its parts do not fit together ({' '.join(str(error).split())})") from error
-    return Bundle(Card(**{name: getattr(manifest, name) for name in Card.model_fields}), model, graphs)
+    return Bundle(_card(manifest), model, graphs)
+
+
+def peek(folder: str | Path) -> tuple[Card, bool]:
+    """The card, and whether the model takes SMILES, from the manifest alone."""
+    manifest = _read_manifest(Path(folder))
+    return _card(manifest), isinstance(manifest.references[0].graph, str)
+
+
+def _card(manifest: _Manifest) -> Card:
+    return Card(**{name: getattr(manifest, name) for name in Card.model_fields})
 
 
 def _read_manifest(folder: Path) -> _Manifest:

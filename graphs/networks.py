@@ -88,13 +88,17 @@ def network(
     return Contents(edges.name, "node", graphs, table, edges.without(*ends), None, directed, notes, skipped)
 
 
+def names_edges(grid: Table) -> bool:
+    return sum(bool(EDGE_COLUMN.fullmatch(folded(cell))) for cell in first_cells(grid)) >= 2
+
+
 def _ids(table: Table, name: str) -> Array:
     return table.columns[name].texts
 
 
 def _has_header(grid: Table, nodes: Table | None) -> bool:
     cells = first_cells(grid)
-    if sum(bool(EDGE_COLUMN.fullmatch(folded(cell))) for cell in cells) >= 2 or not cells[0]:
+    if names_edges(grid) or not cells[0]:
         return True
     pair = list(grid.columns.values())[:2]
     if all(cell.lstrip("-").isdigit() for cell in cells[:2]):
@@ -112,7 +116,7 @@ def _neither(grid: Table) -> GlassgraphError:
     return GlassgraphError(
         f"{grid.name} starts with {some(map(quoted, first_cells(grid)))}, which names neither molecules nor "
         "edges. Give molecules a column named “smiles”, or edges two named “source” and “target”. "
-        "A table of nodes goes beside its edges, with --nodes."
+        "A table of nodes needs its edges beside it."
     )
 
 

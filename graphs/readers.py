@@ -45,19 +45,18 @@ def read_files(
     report: Report | None = None,
     featurizer: Featurizer | None = None,
 ) -> Contents:
-    """One data file, the files of a TU data set, or an edge table and a node table that are named so."""
+    """One data file, the files of a TU data set, or an edge table and a node table."""
     members = [member for file in files for member in file.unpacked()]
     if nodes is None and any(member.name.endswith(tu_files.EDGES) for member in members):
         return tu_files.read_tu(members)
     if len(members) > 1:
         members = [file for file in members if file.suffix in SUFFIXES and "readme" not in file.name.lower()]
-    called_nodes = [file for file in members if re.search("node|vert", file.name.lower())]
-    if nodes is None and len(members) == 2 and len(called_nodes) == 1:
-        nodes, members = called_nodes[0], [file for file in members if file is not called_nodes[0]]
+    if nodes is None and len(members) == 2 and len(found := _node_tables(members)) == 1:
+        nodes, members = found[0], [file for file in members if file is not found[0]]
     if len(members) != 1:
         raise GlassgraphError(
-            f"{some(file.name for file in files)}: there are {len(members)} data files here. Give one, or an "
-            "edge table with a node table that has “nodes” in its name."
+            f"There are {len(members)} data files in {some(file.name for file in files)}. Give one, or an "
+            "edge table and a node table that has “nodes” in its name."
         )
     return _read_one(members[0], nodes, report or (lambda share: None), featurizer)
 
@@ -86,12 +85,20 @@ def _read_one(file: File, nodes: File | None, report: Report, featurizer: Featur
         )
     grid = table_files.read_grid(file, _HEADING)
     titles = [folded(cell) for cell in table_files.first_cells(grid)]
-    names_edges = sum(bool(networks.EDGE_COLUMN.fullmatch(title)) for title in titles) >= 2
-    if not names_edges or any(map(SMILES_COLUMN.fullmatch, titles)):
+    if not networks.names_edges(grid) or any(map(SMILES_COLUMN.fullmatch, titles)):
         table = molecule_files.molecule_table(grid)
         if table is not None:
             return molecule_contents(table, report, featurizer)
     return networks.from_tables(grid, None)
+
+
+def _node_tables(pair: list[File]) -> list[File]:
+    """By name, or else by having no source and target."""
+    if any(file.suffix not in table_files.SUFFIXES for file in pair):
+        return []
+    return [file for file in pair if re.search("node|vert", file.name.lower())] or [
+        file for file in pair if not networks.names_edges(table_files.read_grid(file, networks.EDGE_COLUMN))
+    ]
 
 
 def _tu_folder(folder: Path) -> list[File]:

@@ -13,7 +13,7 @@ from ..graphs.contents import Contents
 from ..graphs.file import some
 from ..graphs.molecule_files import Featurizer
 from ..graphs.readers import read
-from .description import described_case
+from .description import described_case, read_description
 from .findings import log_findings
 from .scripts import run_case
 
@@ -30,7 +30,7 @@ def load(
     case = _open(source, device)
     if data is None:
         return case
-    contents = read(data, featurizer=_featurizer(case))
+    contents = read(data, featurizer=featurizer_of(case))
     log_findings(contents)
     return on_molecules(case, contents)
 
@@ -47,7 +47,7 @@ def on_molecules(case: Case, contents: Contents) -> Case:
     )
 
 
-def _featurizer(case: Case) -> Featurizer:
+def featurizer_of(case: Case) -> Featurizer:
     if case.featurize is None:
         raise GlassgraphError(
             f"The model of {case.name} takes no SMILES. Choose a molecule case, such as esol."
@@ -68,6 +68,15 @@ def cases_in(source: str | Path) -> dict[str, Path]:
                 name = path.name if len(inner) == 1 else f"{path.name}-{name}"
             found[case.name if name in found else name] = case
     return found
+
+
+def watched(source: str | Path) -> list[Path]:
+    """The files whose replacement means that the case must be opened again."""
+    path = gallery.RECIPES[str(source)].folder if source in gallery.RECIPES else Path(source)
+    if path.suffix.lower() == ".toml" and path.is_file():
+        told = read_description(path)
+        return [path, *(path.parent / name for name in (told.weights, told.data, told.nodes) if name)]
+    return [path / bundle.MANIFEST] if _is_bundle(path) else [path]
 
 
 def _open(source: str | Path, device: str | torch.device | None) -> Case:
@@ -111,7 +120,7 @@ def _entries(folder: Path) -> list[Path]:
 
 
 def _is_bundle(path: Path) -> bool:
-    return (path / bundle.MANIFEST).is_file()
+    return os.path.isfile(path / bundle.MANIFEST)  # noqa: PTH113
 
 
 def _is_case(path: Path) -> bool:

@@ -139,7 +139,7 @@ def _edges(contents: Contents, choices: Choices, notes: list[str]) -> tuple[Data
             both, None if values is None else values.repeat(2, 1), count, reduce="mean"
         )
         if contents.directed is not False and edge_index.size(1) > one_way:
-            notes.append("Each edge was taken in both directions; --directed keeps them as they are.")
+            notes.append("Each edge was taken in both directions.")
     return Data(edge_index=edge_index, edge_attr=values, num_nodes=count), described and described.names
 
 

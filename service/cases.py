@@ -1,58 +1,164 @@
-"""The cases that a server offers, opened on first use."""
+"""The cases that a server offers, opened on first use and again when their files are replaced."""
 
+import re
+import secrets
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property
+from pathlib import Path
 
-from .. import gallery
+from .. import bundle, gallery
 from ..case import Case
 from ..errors import GlassgraphError, unknown
+from ..intake import opening
+from ..settings import read_settings
 
 # Opens first: its words are readable, and it needs neither the network nor a data folder.
 FIRST_CASE = "topics"
+MOST_PASSING = 8
+_HARD_TO_GUESS = re.compile(r".*-[0-9a-f]{16}")
+
+Stamp = list[tuple[int, int, int]]
 
 
 @dataclass
 class Offer:
     title: str
-    load: Callable[[], Case]
+    source: str | Path | None = None
+    """What `intake.opening.load` takes. A case that was given as an object has none."""
     at_hand: Callable[[], bool] = lambda: True
     case: Case | None = None
-    lock: threading.Lock = field(default_factory=threading.Lock)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+    _watched: list[Path] = field(default_factory=list)
+    _stamp: Stamp | None = None
+
+    def open(self) -> Case:
+        with self._lock:
+            # A file that is away for the moment leaves the case as it is.
+            if self.source is not None and (
+                self.case is None or _stamp(self._watched) not in (None, self._stamp)
+            ):
+                watched = opening.watched(self.source)
+                stamp = _stamp(watched)
+                self.case, self._watched, self._stamp = opening.load(self.source), watched, stamp
+            assert self.case is not None
+            return self.case
+
+    @property
+    def description(self) -> str:
+        """As far as it is known without opening the case."""
+        return self.case.description if self.case else self._peeked[0].description if self._peeked else ""
+
+    @property
+    def takes_smiles(self) -> bool:
+        return self.case.featurize is not None if self.case else bool(self._peeked and self._peeked[1])
+
+    @cached_property
+    def _peeked(self) -> tuple[bundle.Card, bool] | None:
+        recipe = gallery.RECIPES.get(self.source) if isinstance(self.source, str) else None
+        with suppress(GlassgraphError):
+            return bundle.peek(recipe.folder if recipe else str(self.source))
+        return None
+
+
+def _stamp(paths: list[Path]) -> Stamp | None:
+    with suppress(OSError):
+        return [(found.st_ino, found.st_mtime_ns, found.st_size) for found in map(Path.stat, paths)]
+    return None
 
 
 class OpenCases:
-    """The given cases, or else the gallery.
+    """The given cases, or else the gallery and the stored bundles.
 
-    A name from a browser is only ever looked up in `offers`. It never reaches the file system.
+    A name from a browser is only ever looked up among the offers. It never reaches the file system.
     """
 
-    def __init__(self, cases: Sequence[Case | str] = ()) -> None:
-        self.offers: dict[str, Offer] = {}
+    def __init__(self, cases: Sequence[Case | str | Path] = ()) -> None:
+        settings = read_settings()
+        self._folder = settings.bundles
+        # A server for chosen cases, or for the public, does not list what was trained on it before.
+        self._lists_stored = not cases and not settings.read_only
+        self._offers: dict[str, Offer] = {}
+        self._passing: list[str] = []
+        self._lock = threading.Lock()
         for given in cases:
             self._add(given)
         if not cases:
-            for name, recipe in gallery.RECIPES.items():
-                self.offers[name] = Offer(recipe.title, partial(gallery.load, name), recipe.available)
-        self.default = next(iter(self.offers)) if cases else FIRST_CASE
+            self._offers = {name: Offer(r.title, name, r.available) for name, r in gallery.RECIPES.items()}
+        self.default = next(iter(self._offers)) if cases else FIRST_CASE
+
+    @property
+    def offers(self) -> dict[str, Offer]:
+        if self._lists_stored:
+            self._find_stored()
+        with self._lock:
+            return dict(self._offers)
 
     def open(self, name: str) -> Case:
-        if name not in self.offers:
+        # Another process may have stored it.
+        if name not in self._offers and (self._lists_stored or _HARD_TO_GUESS.fullmatch(str(name))):
+            self._find_stored(name)
+        if (offer := self._offers.get(name)) is None:
             raise unknown("case", name, self.offers)
-        offer = self.offers[name]
-        with offer.lock:
-            if offer.case is None:
-                offer.case = offer.load()
-            return offer.case
+        return offer.open()
 
-    def _add(self, given: Case | str) -> None:
-        case = gallery.load(given) if isinstance(given, str) else given
-        if not isinstance(case, Case):
-            raise GlassgraphError(f"Serve a Case or a case's name, not a {type(case).__name__}.")
-        name, copy = case.name, 1
-        while name in self.offers:
+    def store(self, made: bundle.Bundle) -> str:
+        """Save a bundle among the stored ones, and give the name under which it is offered."""
+        name = _fresh_name(made.card.name)
+        bundle.save(made, self._folder / name)
+        self._find_stored(name)
+        return name
+
+    def offer_in_passing(self, case: Case) -> str:
+        """Offer a case that is not saved, until the server stops or several newer ones have come."""
+        name = _fresh_name(case.name)
+        with self._lock:
+            self._offers[name] = Offer(case.name, case=case)
+            self._passing.append(name)
+            if len(self._passing) > MOST_PASSING:
+                del self._offers[self._passing.pop(0)]
+        return name
+
+    def _find_stored(self, only: str | None = None) -> None:
+        found = {
+            folder.parent.name: folder.parent for folder in sorted(self._folder.glob(f"*/{bundle.MANIFEST}"))
+        }
+        with self._lock:
+            for name, offer in list(self._offers.items()):
+                if offer.source == self._folder / name and name not in found:
+                    del self._offers[name]
+            for name, folder in found.items():
+                if name not in self._offers and only in (None, name):
+                    offer = self._offers[name] = Offer(name, folder)
+                    offer.title = offer._peeked[0].name if offer._peeked else name
+
+    def _add(self, given: Case | str | Path) -> None:
+        if isinstance(given, Case):
+            self._offer(given.name, Offer(given.name, case=given))
+        elif not isinstance(given, str | Path):
+            raise GlassgraphError(f"Serve a Case or a case's name, not a {type(given).__name__}.")
+        elif members := opening.cases_in(given):
+            for name, path in members.items():
+                self._offer(name, Offer(name, path.absolute()))
+        else:
+            recipe = gallery.RECIPES.get(given) if isinstance(given, str) else None
+            offer = Offer("", given)
+            name = offer.open().name
+            offer.title = recipe.title if recipe else name
+            self._offer(name, offer)
+
+    def _offer(self, name: str, offer: Offer) -> None:
+        free, copy = name, 1
+        while free in self._offers:
             copy += 1
-            name = f"{case.name}-{copy}"
-        recipe = gallery.RECIPES.get(given) if isinstance(given, str) else None
-        self.offers[name] = Offer(recipe.title if recipe else name, lambda: case, case=case)
+            free = f"{name}-{copy}"
+        offer.title = free if offer.title == name else offer.title
+        self._offers[free] = offer
+
+
+def _fresh_name(title: str) -> str:
+    """Safe as a folder's name and in an address, whatever the title."""
+    words = re.findall(r"[a-z0-9]+", title.lower())
+    return f"{'-'.join(words)[:40] or 'case'}-{secrets.token_hex(8)}"
