@@ -6,7 +6,7 @@ import torch
 
 from .. import bundle
 from ..case import Case
-from ..errors import unknown
+from ..errors import GlassgraphError, unknown
 from ..models.training import Progress
 from .recipe import Recipe
 from .recipes import RECIPES
@@ -24,11 +24,23 @@ def load(name_or_folder: str | Path, device: str | torch.device | None = None) -
     return bundle.read(name_or_folder).to_case(device)
 
 
-def retrain(name: str, out: str | Path | None = None, progress: Progress | None = None) -> dict[str, float]:
-    """Run a recipe and return its metrics. The bundle goes to `out`, or else replaces the shipped one."""
+def retrain(
+    name: str, out: str | Path | None = None, progress: Progress | None = None, data: str | Path | None = None
+) -> dict[str, float]:
+    """Run a recipe and return its metrics. The bundle goes to `out`, or else replaces the shipped one.
+
+    The text cases can train on a file of your own, `data`.
+    """
     if name not in RECIPES:
         raise unknown("recipe", name, RECIPES)
     recipe = RECIPES[name]
+    if data is not None:
+        if recipe.on_file is None:
+            able = ", ".join(other.name for other in RECIPES.values() if other.on_file)
+            raise GlassgraphError(f"The recipe {name!r} takes no data file. These do: {able}.")
+        if out is None:
+            raise GlassgraphError("A model of your own data needs a folder of its own. Give one as `out`.")
+        recipe = recipe.on_file(Path(data))
     folder, overwrite = (recipe.folder, True) if out is None else (Path(out), False)
     bundle.check_destination(folder, overwrite)
     made = recipe.make(progress)

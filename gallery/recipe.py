@@ -34,6 +34,8 @@ class Recipe:
     """Cuts generated data down to what the bundle stores."""
     further_metrics: Callable[[nn.Module, GraphSet], dict[str, float]] | None = None
     returns_tuple: bool = False
+    on_file: Callable[[Path], "Recipe"] | None = None
+    """The same recipe for a training file of the user's."""
 
     @property
     def folder(self) -> Path:

@@ -18,7 +18,9 @@ from ..graphs.topics import generate_topic_links, generate_topics
 from ..models.tasks import run
 from ..models.training import Schedule
 from . import openings
+from .question_recipe import QA
 from .recipe import Recipe
+from .role_recipes import ROLE_RECIPES
 from .scored_recipes import SCORED_RECIPES
 from .star_recipe import STARS
 
@@ -151,6 +153,8 @@ _RECIPES = [
     _infection("infection", "max"),
     _infection("infection-sum", "sum"),
     STARS,
+    *ROLE_RECIPES,
+    QA,
     *SCORED_RECIPES,
     replace(
         _CORA,

@@ -10,6 +10,8 @@ from .citations import PLANETOID_CLASSES, read_cora_ml, read_planetoid
 from .graph_set import GraphSet
 from .karate import read_karate
 from .molecules import featurize
+from .propositions import read_propositions_at_hand
+from .questions import read_questions
 from .solubility import read_molecules_at_hand
 from .stars import generate_stars
 
@@ -21,6 +23,8 @@ DATA_SETS: dict[str, Callable[[], GraphSet]] = {
     "mutagenicity": read_mutagenicity,
     "bbbp": read_bbbp,
     "stars": partial(generate_stars, training=3_000),
+    "propositions": read_propositions_at_hand,
+    "questions": read_questions,
     "solubility": read_molecules_at_hand,
 }
 

@@ -1,6 +1,9 @@
 """Where the files of a public data set come from: the data folder, else one pinned download."""
 
 import csv
+import gzip
+import hashlib
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +30,7 @@ def _read_sources() -> dict[str, list[Source]]:
 
 
 SOURCES = _read_sources()
+_PACKABLE = (".conllu", ".json", ".jsonl")
 
 
 def is_present(name: str) -> bool:
@@ -56,7 +60,13 @@ def _download_folder() -> Path:
 
 
 def _holds(folder: Path, name: str) -> bool:
-    return all((folder / source.file).is_file() for source in SOURCES[name])
+    return all(_path(folder, source).is_file() for source in SOURCES[name])
+
+
+def _path(folder: Path, source: Source) -> Path:
+    """A large text file may be kept gzipped."""
+    plain, packed = folder / source.file, folder / f"{source.file}.gz"
+    return packed if plain.suffix in _PACKABLE and not plain.is_file() else plain
 
 
 def _by_hand(name: str) -> str:
@@ -66,9 +76,12 @@ def _by_hand(name: str) -> str:
 def _verified(folder: Path, name: str) -> list[Path]:
     """Some of these files are pickles, so none is handed to a reader unchecked."""
     for source in SOURCES[name]:
-        path = folder / source.file
+        path = _path(folder, source)
         try:
-            checksum = pooch.file_hash(path)
+            with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+                checksum = hashlib.file_digest(file, "sha256").hexdigest()
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            checksum = None
         except OSError as error:
             raise GlassgraphError(
                 f"{path} cannot be read: {error.strerror}. Check its permissions."
@@ -77,7 +90,7 @@ def _verified(folder: Path, name: str) -> list[Path]:
             raise GlassgraphError(
                 f"{path} is not the published file: its checksum differs. Replace it with {source.address}."
             )
-    return [folder / source.file for source in SOURCES[name]]
+    return [_path(folder, source) for source in SOURCES[name]]
 
 
 def _download(source: Source, folder: Path, name: str) -> Path:

@@ -6,10 +6,13 @@ from torch import nn
 from ..errors import unknown
 from .convolutional import GAT, GCN, SAGE
 from .deep_gcn import DeepGCN, PooledGCN
+from .entity_gcn import EntityGCN
 from .graph_network import GraphNetwork, InfectionNetwork
 from .heterogeneous import HeteroSAGE
 from .link import LinkGCN
 from .relational import StarNetwork
+from .role_labeller import RoleLabeller
+from .standard import StandardGraphs, StandardLinks, StandardNodes
 
 ARCHITECTURES: dict[str, type[nn.Module]] = {
     "gcn": GCN,
@@ -22,6 +25,11 @@ ARCHITECTURES: dict[str, type[nn.Module]] = {
     "graph_network": GraphNetwork,
     "infection_network": InfectionNetwork,
     "star_network": StarNetwork,
+    "role_labeller": RoleLabeller,
+    "entity_gcn": EntityGCN,
+    "standard_nodes": StandardNodes,
+    "standard_graphs": StandardGraphs,
+    "standard_links": StandardLinks,
 }
 
 
