@@ -87,9 +87,9 @@ class Trial:
             return None
         method = METHODS["structure"]
         scores = method.run(self.field, method.settings())
-        if self.items.over == "nodes":
-            return np.asarray(scores.node_scores)
-        return np.bincount(self.items.of_element, scores.edge_scores, self.count)
+        values = scores.node_scores if self.items.over == "nodes" else scores.edge_scores
+        # Rounded as an explanation's scores are, so that the same items tie.
+        return np.bincount(self.items.of_element, values.astype(self.field.output.dtype), self.count)
 
     def ranks(self, importance: Array) -> Array:
         """0 for the highest. Ties are broken at random, so that no method gains from the numbering."""
@@ -99,6 +99,7 @@ class Trial:
         """Rankings × points, in one batch."""
         inner = self.removed[1:-1]
         rankings, counts = np.arange(len(ranks)).repeat(len(inner)), np.tile(inner, len(ranks))
+        self.items.require_affordable(len(counts), "Choose a prediction with a smaller field")
         outputs = np.empty((len(ranks), len(self.removed)))
         outputs[:, 0], outputs[:, -1] = self.ends
         outputs[:, 1:-1] = self.items.explained(

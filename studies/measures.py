@@ -1,0 +1,152 @@
+"""The scoreboard's measures of one method on one prediction. docs/studies.md defines each."""
+
+import math
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from ..case import Case
+from ..engine.arrays import Array, to_array
+from ..engine.field import Progress
+from ..engine.masking import Over
+from ..engine.removal import Removal
+from ..errors import GlassgraphError
+from ..evaluation.curves import Trial, item_scores
+from ..evaluation.ranks import rank_correlation
+from ..evaluation.truth import true_items, truth_scores
+from ..evaluation.verdict import is_seeded, reseeded
+from ..explanation import Explanation
+from .sampling import flat
+
+POINTS = 21
+RANDOM_ORDERS = 10
+SALIENT = 0.01
+"""Pope et al.'s threshold, as a share of the highest score."""
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """A method with its settings."""
+
+    name: str
+    method: str
+    settings: dict[str, Any] = field(default_factory=dict)
+
+
+class Examination:
+    """One prediction, with the baselines that every entrant is measured against."""
+
+    def __init__(
+        self, case: Case, index: Any, over: Over, removal: Removal, keep: float, seed: int, pulse: Progress
+    ) -> None:
+        self.case, self.index, self._pulse = case, index, pulse
+        view = case.field(index, perturbed=True)
+        view.progress = pulse
+        self.trial = trial = Trial(view, over, removal, POINTS, seed)
+        self._question = view.questions[0]
+        self._top = max(round(keep * trial.count), 1)
+        self._random = trial.random_sweeps(RANDOM_ORDERS).merits.mean(0)
+        structure = trial.structure()
+        self._structure = (
+            math.nan if structure is None else trial.sweeps(trial.ranks(structure)[None]).merits[0, 0]
+        )
+        self._truth = true_items(trial.items, case.graph(index))
+
+    def explain(self, entrant: Entrant, case: Case | None = None, **changes: Any) -> Explanation:
+        given = {"target": self._question.target} if case else {}
+        keywords = given | entrant.settings | changes
+        return flat((case or self.case).explain(self.index, entrant.method, progress=self._pulse, **keywords))
+
+    def why_unrankable(self, entrant: Entrant) -> str | None:
+        """Says so if the entrant scores none of the items that are ranked here."""
+        explanation = self.explain(entrant)
+        try:
+            self.trial.importance(explanation)
+        except GlassgraphError as error:
+            return str(error)
+        return None
+
+    def measure(self, entrant: Entrant, variants: tuple[Case, Case] | None) -> dict[str, float]:
+        start = perf_counter()
+        explanation = self.explain(entrant)
+        found = {"milliseconds": (perf_counter() - start) * 1000}
+        importance = self.trial.importance(explanation)
+        found |= self._faithfulness(self.trial.ranks(importance)) | self._against_truth(entrant, explanation)
+        if variants:
+            found |= self._focus(entrant, importance) | self._checks(entrant, explanation, *variants)
+        return found
+
+    def _faithfulness(self, ranks: Array) -> dict[str, float]:
+        trial, question = self.trial, self._question
+        [merits] = trial.sweeps(ranks[None]).merits
+        deletion, insertion = merits - self._random
+        kept = np.stack([ranks >= self._top, ranks < self._top])
+        outputs = trial.items.outputs(2, lambda chunk: kept[chunk])
+        if self.case.is_classification:
+            classes = outputs[:, 0] > 0 if outputs.shape[1] == 1 else outputs.argmax(1)
+            changes, scale = classes != question.target, 1.0
+        else:
+            changes, scale = abs(outputs @ question.direction - trial.ends[0]), np.ptp(trial.ends)
+        return {
+            "deletion_gain": deletion,
+            "insertion_gain": insertion,
+            "over_structure": merits[0] - self._structure,
+            "fidelity_plus": float(changes[0]),
+            "fidelity_minus": float(changes[1]),
+            "scale": scale,
+        }
+
+    def _against_truth(self, entrant: Entrant, explanation: Explanation) -> dict[str, float]:
+        if self._truth is None or not self._truth.any():
+            return {}
+        label = self.case.label(self.index) if self.case.is_classification else None
+        # The marks are the causes of the true class, whichever class the model chose.
+        if label not in (None, explanation.target):
+            explanation = self.explain(entrant, target=label)
+        return truth_scores(item_scores(self.trial.items, explanation), self._truth)
+
+    def _focus(self, entrant: Entrant, importance: Array) -> dict[str, float]:
+        if not self.case.is_classification:
+            return {"sparsity": 1 - _salient(abs(importance)).mean()}
+        outputs = self._question.outputs
+        rival = 1 - self._question.target if len(outputs) == 1 else int(np.argsort(-outputs, stable=True)[1])
+        own, other = (
+            _salient(importance),
+            _salient(self.trial.importance(self.explain(entrant, target=rival))),
+        )
+        either = (own | other).sum()
+        return {
+            "sparsity": 1 - either / len(own),
+            "contrastivity": (own ^ other).sum() / either if either else math.nan,
+        }
+
+    def _checks(
+        self, entrant: Entrant, explanation: Explanation, noisy: Case, blank: Case
+    ) -> dict[str, float]:
+        items = self.trial.items
+        own = item_scores(items, explanation)
+        seed = {"seed": reseeded(explanation.settings, 1)["seed"]} if is_seeded(entrant.method) else {}
+        again, unlearned = self.explain(entrant, noisy, **seed), self.explain(entrant, blank)
+        found = {
+            "stability": rank_correlation(own, item_scores(items, again)),
+            "randomised": _likeness(own, item_scores(items, unlearned)),
+        }
+        if explanation.feature_scores is not None and unlearned.feature_scores is not None:
+            before, after = (to_array(e.feature_scores.to_dense().sum(0)) for e in (explanation, unlearned))
+            used = (before != 0) | (after != 0)
+            found["randomised_features"] = _likeness(before[used], after[used])
+        return found
+
+
+def _salient(importance: Array) -> Array:
+    salient: Array = importance > SALIENT * importance.max(initial=0)
+    return salient
+
+
+def _likeness(trained: Array, untrained: Array) -> float:
+    """A ranking that dissolves into ties with the weights did depend on them."""
+    if len(trained) > 1 and np.ptp(trained) and not np.ptp(untrained):
+        return 0.0
+    return abs(rank_correlation(trained, untrained))

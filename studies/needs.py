@@ -1,0 +1,45 @@
+"""What studies need of a case. Each returns what is missing, or None."""
+
+from ..case import Case
+from ..engine.trace import Trace
+from ..explainers import needs as method_needs
+
+
+def trace_of(case: Case) -> Trace:
+    return case.field(case.default_index).trace
+
+
+def node_task(case: Case) -> str | None:
+    return None if case.level == "node" else f"needs a model that predicts for nodes, not for {case.level}s"
+
+
+def classes(case: Case) -> str | None:
+    return None if case.is_classification else "needs a model that predicts classes, not values"
+
+
+def relevance(case: Case) -> str | None:
+    if obstacle := case.methods()["lrp"]:
+        return f"needs LRP, which {obstacle}"
+    return None if trace_of(case).columns[1]["node"] else "needs node features, and the model reads none"
+
+
+def messages(case: Case) -> str | None:
+    return method_needs.messages(trace_of(case))
+
+
+def real_features(case: Case) -> str | None:
+    trace = trace_of(case)
+    if case.level == "link" or trace.graph.typed:
+        return "needs one type of node, and predictions for nodes or graphs"
+    x = trace.graph.data.get("x")
+    is_read = any(source.attribute.name == "x" for source in trace.columns[0])
+    if not is_read or x.dim() != 2 or not x.is_floating_point():
+        return "needs a model that reads a matrix of real-valued features, `x`"
+    return None
+
+
+def labels(case: Case) -> str | None:
+    # A typed molecule has no label, though the data set's own may.
+    graph = case.graph(0 if case.level == "graph" else case.default_index)
+    name = "edge_label" if case.level == "link" else "y"
+    return None if any(name in store for store in graph.stores) else f"needs labels: give the data `{name}`"

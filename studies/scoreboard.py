@@ -1,0 +1,244 @@
+"""Every method on the same predictions, with the same removal, beside both baselines."""
+
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import Field as setting
+from pydantic import field_validator
+
+from ..case import Case
+from ..engine.arrays import Array
+from ..engine.field import Progress
+from ..engine.masking import Over
+from ..engine.removal import Removal
+from ..errors import GlassgraphError
+from ..explainers.method import find
+from . import variants
+from .estimates import combined, interval, mean, share
+from .measures import Entrant, Examination
+from .report import Chart, Report
+from .sampling import Count, SampleSettings, sample
+from .study import Study
+
+BASELINES = ("structure", "random")
+_OTHER_RULES = ("gamma", "alpha_beta")
+_MEASURES = {
+    **dict.fromkeys(["deletion_gain", "insertion_gain", "over_structure"], (-np.inf, np.inf)),
+    **dict.fromkeys(["auroc", "f1"], (0, 1)),
+    "kendall_tau": (-1, 1),
+    **dict.fromkeys(["fidelity_plus", "fidelity_minus"], (0, np.inf)),
+    **dict.fromkeys(["characterisation", "sparsity", "contrastivity"], (0, 1)),
+    "stability": (-1, 1),
+    **dict.fromkeys(["randomised", "randomised_features"], (0, 1)),
+    "milliseconds": (0, np.inf),
+}
+"""In the table's order, each with the range that it can take."""
+
+Row = dict[str, Any]
+
+
+class ScoreboardSettings(SampleSettings):
+    count: Count = 50
+    methods: tuple[str, ...] = setting(
+        (), description="Such as lrp, lrp:rule=gamma, lime:samples=500. By default, all that apply."
+    )
+    over: Literal["nodes", "edges", "features"] | None = setting(
+        None, description="What is ranked. By default nodes, unless only edges can be masked or have a truth."
+    )
+    removal: Removal = setting(
+        "mask", description="Mask keeps degrees; delete edits the graph, and is slower."
+    )
+    keep: float = setting(
+        0.2, gt=0, lt=1, description="For fidelity: the share of items that an explanation is."
+    )
+    checks: bool = setting(
+        True, description="Also sparsity, contrastivity, stability and randomisation: four times the work."
+    )
+
+    @field_validator("methods", mode="before")
+    @classmethod
+    def _listed(cls, given: Any) -> Any:
+        return given.replace(",", " ").split() if isinstance(given, str) else given
+
+
+def _over(case: Case, settings: ScoreboardSettings) -> Over:
+    graph = case.graph(case.default_index)
+    has_features = case.field(case.default_index, perturbed=True).trace.columns[1]["node"]
+    by_edges = not has_features or ("edge_truth" in graph and "node_truth" not in graph)
+    return settings.over or ("edges" if by_edges else "nodes")
+
+
+def _entrants(case: Case, settings: ScoreboardSettings) -> list[Entrant]:
+    names = list(settings.methods)
+    if not names:
+        names = [name for name, obstacle in case.methods().items() if not obstacle and name not in BASELINES]
+        names += [f"lrp:rule={rule}" for rule in _OTHER_RULES if "lrp" in names]
+    over, entrants = _over(case, settings), []
+    for name in dict.fromkeys([*names, *(BASELINES if over != "features" else ())]):
+        method, *pairs = name.split(":")
+        # A method that removes things itself is to remove what the scoreboard does.
+        shared = {"over": over, "removal": settings.removal}
+        given: dict[str, Any] = {
+            key: shared[key] for key in shared if key in find(method).settings.model_fields
+        }
+        given |= dict(pair.partition("=")[::2] for pair in pairs)
+        entrants.append(Entrant(name, method, find(method).configure(given).model_dump(exclude_unset=True)))
+    return entrants
+
+
+def _work(case: Case, settings: ScoreboardSettings, indices: list[Any], progress: Progress) -> list[Row]:
+    entrants, over, done = _entrants(case, settings), _over(case, settings), 0.0
+
+    def pulse(_: float) -> None:
+        progress(done)
+
+    others = None
+    if settings.checks:
+        pulse(0)
+        noisy = variants.jittered(case, sample(case, settings), settings.seed)
+        others = noisy, variants.untrained(case, settings.seed)
+    rows: list[Row] = []
+    unrankable: dict[str, str | None] = {}
+    for position, index in enumerate(indices):
+        examination = Examination(case, index, over, settings.removal, settings.keep, settings.seed, pulse)
+        for turn, entrant in enumerate(entrants if examination.trial.count > 1 else ()):
+            done = (position + turn / len(entrants)) / len(indices)
+            pulse(0)
+            row = {"index": index, "method": entrant.name}
+            try:
+                if entrant.name not in unrankable:
+                    # Untimed: the first call plans the model, and trains a method that learns.
+                    unrankable[entrant.name] = examination.why_unrankable(entrant)
+                reason = unrankable[entrant.name]
+                rows.append(row | ({"refusal": reason} if reason else examination.measure(entrant, others)))
+            except GlassgraphError as error:
+                rows.append(row | {"refusal": str(error)})
+    return rows
+
+
+def _characterisation(plus: Array, minus: Array, scale: Array) -> Array:
+    """GraphFramEx's harmonic mean. A regression's changes count as shares of what all items do together."""
+    scale = np.maximum(scale, 1e-12)
+    necessary, sufficient = np.minimum(plus / scale, 1), 1 - np.minimum(minus / scale, 1)
+    harmonic: Array = 2 * necessary * sufficient / np.maximum(necessary + sufficient, 1e-12)
+    return harmonic
+
+
+def _summary(case: Case, method: str, rows: pd.DataFrame) -> Row:
+    summary: Row = {"method": method, "predictions": len(rows)}
+    for name, within in _MEASURES.items():
+        if name == "characterisation":
+            summary |= combined(
+                name, _characterisation, rows["fidelity_plus"], rows["fidelity_minus"], rows["scale"]
+            )
+        elif name.startswith("fidelity") and case.is_classification:
+            summary |= share(name, rows[name])
+        elif name in rows:
+            summary |= mean(name, rows[name], within)
+    return summary
+
+
+def _conclude(case: Case, settings: ScoreboardSettings, parts: list[list[Row]]) -> Report:
+    everything = pd.DataFrame([row for part in parts for row in part])
+    over = _over(case, settings)
+    if "deletion_gain" not in everything:
+        raise GlassgraphError(
+            everything["refusal"].iloc[0]
+            if len(everything)
+            else f"The scoreboard needs predictions that depend on two {over} or more, and found none."
+        )
+    is_measured = everything["deletion_gain"].notna()
+    measured = everything[is_measured].dropna(axis=1, how="all").reset_index(drop=True)
+    groups = dict(list(measured.groupby("method", sort=False)))
+    scores = pd.DataFrame([_summary(case, method, rows) for method, rows in groups.items()])
+    scores = scores.sort_values("deletion_gain", ascending=False, kind="stable", ignore_index=True)
+    tables = {"scores": scores, "predictions": measured.drop(columns="scale")}
+    left_out = [
+        {"method": method, "predictions": len(rows), "reason": rows["refusal"].iloc[0]}
+        for method, rows in everything[~is_measured].groupby("method", sort=False)
+    ]
+    if left_out:
+        tables["left_out"] = pd.DataFrame(left_out)
+    how = f"{over} {'deleted' if settings.removal == 'delete' and over != 'features' else 'masked'}"
+    notes = {
+        "deletion_gain": ("Gain over random", f"How much faster the output goes, with the top {how}."),
+        "over_structure": ("Gain over structure", "Above zero, a method knows more than the graph alone."),
+        "auroc": ("True causes found", "AUROC: 1 is perfect, and 0.5 is chance."),
+        "kendall_tau": ("True shares found", "Kendall's τ: 1 is perfect, and 0 is chance."),
+        "characterisation": ("Characterisation", f"The top {settings.keep:.0%} are both needed and enough."),
+    }
+    return Report(
+        _findings(scores, measured["index"].nunique(), how),
+        tables,
+        [
+            Chart("bars", title, "scores", "method", y, note=note)
+            for y, (title, note) in notes.items()
+            if y in scores
+        ],
+        {
+            "scores": [
+                groups[name].sort_values("deletion_gain")["index"].tolist() for name in scores["method"]
+            ]
+        },
+    )
+
+
+def _findings(scores: pd.DataFrame, count: int, how: str) -> list[str]:
+    findings = [f"Measured on {count:,} predictions, with {how}. Ranges are 95% intervals."]
+    # A method that refused some predictions was measured on others than its rivals were.
+    methods = scores[~scores["method"].isin(BASELINES) & (scores["predictions"] == count)]
+    if methods.empty:
+        return findings
+    best = methods.iloc[0]
+    findings.append(
+        f"{best['method']} gains most over a random deletion: {interval(best, 'deletion_gain', '.3g')}."
+    )
+    if count > 1:
+        lows = methods.filter(["deletion_gain_low", "over_structure_low"])
+        sound = (lows > 0).all(axis=1)
+        both = "both baselines" if lows.shape[1] > 1 else "random"
+        for chosen, words in ((sound, f"Clearly better than {both}"), (~sound, "Not clearly better")):
+            findings.append(f"{words}: {', '.join(methods['method'][chosen]) or 'none'}.")
+    for name, words in (("auroc", "AUROC"), ("kendall_tau", "Kendall's τ")):
+        if name in methods and methods[name].notna().any():
+            best = methods.loc[methods[name].idxmax()]
+            findings.append(
+                f"{best['method']} is closest to the truth: {words} {interval(best, name, '.3f')}."
+            )
+    return findings
+
+
+SCOREBOARD = Study(
+    name="scoreboard",
+    title="Scoreboard",
+    question="Which method can be trusted on this model?",
+    paper="Amara et al. 2022; Pope et al. 2019; Sanchez-Lengeling et al. 2020",
+    settings=ScoreboardSettings,
+    tables={
+        "scores": "Each method's mean measures, with 95% intervals.",
+        "predictions": "Each method's measures on each prediction.",
+        "left_out": "Methods that could not be measured on some predictions, and why.",
+    },
+    columns={
+        "deletion_gain": "How much sooner the output goes than in a random order. Higher is better.",
+        "insertion_gain": "How much sooner it comes back than in a random order. Higher is better.",
+        "over_structure": "The deletion gain, less that of the structure baseline. Higher is better.",
+        "auroc": "The chance that a true cause outscores another item. Higher is better.",
+        "f1": "How well the items above half the largest size match the causes. Higher is better.",
+        "kendall_tau": "Rank agreement with the true shares. Higher is better.",
+        "fidelity_plus": "How much the prediction changes without the top items. Higher is better.",
+        "fidelity_minus": "How much it changes with only the top items. Lower is better.",
+        "characterisation": "The harmonic mean of fidelity+ and 1 − fidelity−. Higher is better.",
+        "sparsity": "The share of items that the map leaves dark.",
+        "contrastivity": "How far the maps of the two likeliest classes differ. Higher is better.",
+        "stability": "Rank agreement after 5% noise on the features and a new seed. Higher is better.",
+        "randomised": "Rank agreement with an untrained model's explanation. Lower is better.",
+        "randomised_features": "The same, on feature scores. Lower is better.",
+        "milliseconds": "The time for one explanation, after any training.",
+    },
+    methods=lambda case, settings: [entrant.method for entrant in _entrants(case, settings)],
+    items=sample,
+    work=_work,
+    conclude=_conclude,
+)
