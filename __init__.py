@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from .case import Case
     from .explainers import Scores, register, register_pyg
     from .explanation import Explanation, HeteroExplanation
-    from .gallery import load
+    from .intake.checkpoints import load_weights
+    from .intake.opening import load
 
 __all__ = [
     "Case",
@@ -19,6 +20,7 @@ __all__ = [
     "HeteroExplanation",
     "Scores",
     "load",
+    "load_weights",
     "register",
     "register_pyg",
     "serve",
@@ -30,7 +32,8 @@ _HOMES = {
     "Explanation": "explanation",
     "HeteroExplanation": "explanation",
     "Scores": "explainers",
-    "load": "gallery",
+    "load": "intake.opening",
+    "load_weights": "intake.checkpoints",
     "register": "explainers",
     "register_pyg": "explainers",
     "serve": "app",
@@ -38,6 +41,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "studies":
+        return import_module(".studies", __name__)
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f".{_HOMES[name]}", __name__), name)

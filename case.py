@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast, get_args
 
 import numpy as np
 import torch
@@ -13,15 +14,18 @@ from torch import Tensor, nn
 from .engine.binding import Binding
 from .engine.examiner import Choice, Examiner
 from .engine.field import Field, Progress, Question
-from .engine.fingerprint import fingerprint
+from .engine.fingerprint import with_operations, with_outputs
 from .engine.indexing import Indexer, whole_number
 from .engine.masking import Over
 from .engine.model import Forward
+from .engine.recording import Rescaling
 from .engine.removal import Removal
 from .errors import GlassgraphError, unknown
-from .evaluation import Curve, deletion_curve
+from .evaluation import Curve, Verdict, deletion_curve, verdicts
 from .evaluation.inspection import ActivationMap, activation_maps, weight_maps
 from .explainers import METHODS, Method, MethodSettings
+from .explainers.gate_fitting import GateSettings
+from .explainers.gate_store import GateStore
 from .explainers.method import find
 from .explainers.results import explanations
 from .explanation import Explanation, HeteroExplanation
@@ -59,6 +63,17 @@ def _device(device: str | torch.device | None) -> torch.device:
         ) from None
 
 
+def _rescaling(scale: Any, offset: Any, classifies: bool) -> Rescaling:
+    scales, offsets = (np.asarray(given, dtype=float).ravel() for given in (scale, offset))
+    if (scales == 1).all() and not offsets.any():
+        return None
+    if classifies or not (np.isfinite(scales).all() and np.isfinite(offsets).all() and scales.all()):
+        raise GlassgraphError(
+            "`scale` and `offset` are for a regression: finite numbers, with no scale of 0."
+        )
+    return scales.tolist(), offsets.tolist()
+
+
 class Case:
     """Works on its own copy of the model, and is safe to share between threads.
 
@@ -86,6 +101,9 @@ class Case:
         description: str | None = None,
         default_index: Any = None,
         splits: Mapping[str, Sequence[int]] | None = None,
+        scale: float | Sequence[float] = 1.0,
+        offset: float | Sequence[float] = 0.0,
+        gates: str | Path | None = None,
     ) -> None:
         if task not in TASKS:
             raise unknown("task", task, TASKS)
@@ -98,6 +116,8 @@ class Case:
             "edge_feature_names": edge_feature_names,
             "edge_type_names": edge_type_names,
             "unit": unit,
+            "scale": scale,
+            "offset": offset,
             "featurize": featurize,
             "name": name,
             "description": description,
@@ -115,11 +135,19 @@ class Case:
         self.name, self.description = name or type(model).__name__, description or ""
         with _autograd():
             self._binding = Binding(
-                model, data, self.level, self.is_classification, forward, output, self.device
+                model,
+                data,
+                self.level,
+                self.is_classification,
+                forward,
+                output,
+                self.device,
+                _rescaling(scale, offset, self.is_classification),
             )
         self._indexer = Indexer(self._binding, data, featurize, splits)
         self._examiner = Examiner(self._binding, self._indexer, class_names)
         self.class_names = self._examiner.class_names
+        self._gates = self._examiner.gates = GateStore(self._examiner, None if gates is None else Path(gates))
         self.default_index = (
             self._indexer.first() if default_index is None else self._indexer.normalise(default_index)
         )
@@ -129,7 +157,9 @@ class Case:
 
     def with_data(self, data: Any, **keywords: Any) -> "Case":
         """The same model on other data, such as an edited graph. Node names and splits stay behind."""
-        return Case(self._binding.runner.model, data, self.task, **self._keywords | keywords)
+        other = Case(self._binding.runner.model, data, self.task, **self._keywords | keywords)
+        other._gates = other._examiner.gates = self._gates
+        return other
 
     def with_model(self, model: nn.Module, **keywords: Any) -> "Case":
         """Another model, called in the same way, on the same data."""
@@ -137,8 +167,36 @@ class Case:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of the model and the data."""
-        return fingerprint(self._binding)
+        """A hash of the model and the data: equal only if the explanations are."""
+        return with_outputs(self.portable_fingerprint, self._binding)
+
+    @cached_property
+    def portable_fingerprint(self) -> str:
+        """As `fingerprint`, but without the outputs, so that it is the same on every device."""
+        return with_operations(self._examiner.identity, self._binding)
+
+    @property
+    def gates_fingerprint(self) -> str:
+        return self._gates.fingerprint()
+
+    @property
+    def has_gates(self) -> bool:
+        """Whether `graphmask` can answer without fitting its gates first."""
+        return self._gates.at_hand(self._binding.trace) is not None
+
+    def fit_gates(
+        self, *, progress: Progress | None = None, path: str | Path | None = None, **settings: Any
+    ) -> dict[str, Any]:
+        """Fit GraphMask's gates, and keep them for this model and data; or write them to `path`.
+
+        Returns the `agreement` with the original, and the share of messages `kept`, on held-out examples.
+        """
+        method, trace = find("graphmask"), self._binding.trace
+        method.require(trace)
+        configured = cast(GateSettings, method.configure(settings))
+        with _autograd():
+            target = None if path is None else Path(path)
+            return self._gates.refit(trace, configured, progress or (lambda _: None), target).report
 
     def indices(self, split: str | None = None) -> list[Any]:
         """Every index of the case, or of a split such as "test"."""
@@ -241,10 +299,7 @@ class Case:
             for positions, field in self._examiner.fields(
                 questions, many=many, perturbed=method.perturbs, progress=progress
             ):
-                if reason := method.obstacle(field.trace):
-                    raise GlassgraphError(
-                        f"{method.name} {reason}. See which methods apply with `case.methods()`."
-                    )
+                method.require(field.trace)
                 scores = method.run(field, settings)
                 results |= zip(
                     positions, explanations(field, scores, method.name, dict(settings)), strict=True
@@ -267,13 +322,21 @@ class Case:
         seed: int = 0,
     ) -> Curve:
         """The explained output as the top-ranked items are removed, at up to `points` counts."""
-        for what, given, kind in (("over", over, Over), ("removal", removal, Removal)):
-            if given not in get_args(kind):
-                raise unknown(f"`{what}`", given, get_args(kind))
         flat = explanation.flat if isinstance(explanation, HeteroExplanation) else explanation
         with _autograd():
             field = self.field(flat.index, flat.target, flat.versus, perturbed=True)
             return deletion_curve(field, flat, over, removal, max(points, 2), seed)
+
+    def verdict(
+        self,
+        explanation: Explanation | HeteroExplanation,
+        over: Over | None = None,
+        removal: Removal = "mask",
+        *,
+        seeds: int = 3,
+    ) -> Verdict:
+        """Whether it beats a random order and the graph's structure. A random method is rerun on `seeds`."""
+        return verdicts(self, [explanation], over, removal, seeds=seeds)[0]
 
     def activations(self, index: Any) -> list[ActivationMap]:
         """Each layer's node states, on the nodes that the prediction depends on."""
@@ -312,7 +375,7 @@ class Case:
         if fit not in get_args(Fit):
             raise unknown("`fit`", fit, get_args(Fit))
         column = None if self.is_classification else question.target
-        key = (kind, fit, depth, column, question.place.trace.span and question.place.trace.span.key)
+        key = (kind, fit, depth, column, question.place.trace.node_type)
         label = self.label if fit == "labels" else None
         return self._examiner.keep(
             key, lambda: kind(*examples(self._examiner, question, label), self.is_classification, depth)

@@ -2,13 +2,20 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ..errors import GlassgraphError
 
-CaseName = Annotated[str, typer.Argument(metavar="CASE", help="A gallery case's name, or a bundle's folder.")]
+CaseName = Annotated[
+    str,
+    typer.Argument(
+        metavar="CASE", help="A gallery name, a bundle's folder, a Python file or a TOML description."
+    ),
+]
+DataFile = Annotated[Path | None, typer.Option(help="A file of molecules, to open with the case's model.")]
 
 
 class Format(StrEnum):

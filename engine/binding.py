@@ -17,7 +17,7 @@ from .graph import Graph, batch_of, private_copy
 from .model import Forward, bind_forward, copy_model
 from .outputs import OutputReader, agree
 from .program import Program
-from .recording import Runner
+from .recording import Rescaling, Runner
 from .rows import Cut
 from .trace import Trace, as_recorded
 
@@ -47,6 +47,7 @@ class Binding:
         forward: Forward | None,
         output: int | str | None,
         device: torch.device,
+        unit: Rescaling = None,
     ) -> None:
         self.level, self.classifies, self.device = level, classifies, device
         self.graphs: Sequence[Any] | None = None if isinstance(data, Data | HeteroData) else _data_set(data)
@@ -58,7 +59,7 @@ class Binding:
         first = self._prepare([0] if self.graphs is not None else (0, 0) if level == "link" else None)
         private = copy_model(model, device)
         self.runner = Runner(
-            private, forward or bind_forward(private, first.data), output, classifies, device
+            private, forward or bind_forward(private, first.data), output, classifies, device, unit
         )
         self.reader = OutputReader(self.runner, level)
         self._traces: Callable[[Any], dict[Any, Trace]] = lru_cache(_KEPT_TRACES)(self._record)
@@ -154,6 +155,10 @@ class Binding:
             starts = [[span.start] for span in targets[0].trace.graph.ends(self.link_type)]
             links = np.array([target.focus for target in targets]).T - starts
         return Cut.of(np.array([target.row for target in targets]), links)
+
+    def shared_cut(self, targets: Sequence[Target]) -> Cut:
+        """As `cut`, but the targets share their rows where they can, and come in the order of those."""
+        return self.cut(targets) if self._any_link else Cut(np.unique([target.row for target in targets]))
 
 
 def _within(trace: Trace, member: int, node: int | None) -> Target:

@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,12 +14,13 @@ from .arrays import Array
 from .binding import Binding, Target
 from .copies import BACKWARD_COST, capacity
 from .field import Field, Progress, Question
+from .fingerprint import identity
 from .indexing import Indexer, whole_number
 
 T = TypeVar("T")
 Choice = int | str | None
 
-_FIRST_BATCH = 32
+_FIRST_BATCH, _USUAL = 32, 128
 
 
 class Examiner:
@@ -33,6 +35,7 @@ class Examiner:
             raise GlassgraphError(
                 f"There are {len(self.class_names)} class_names, and the model has {count}."
             )
+        self.gates: Any = None
         self._kept: dict[Hashable, Any] = {}
         self._locks: dict[Hashable, threading.Lock] = {}
 
@@ -127,6 +130,24 @@ class Examiner:
         classes = (None, None) if question.is_prediction else (question.target, question.versus)
         fields = self.fields(self.questions(chosen, *classes), many=True, perturbed=True, most=per_field)
         return [field for _, field in fields]
+
+    def usual_outputs(self, node_type: str | None) -> Array:
+        binding = self.binding
+        if binding.graphs is None and binding.level == "node":
+            return binding.first[node_type].output_rows
+        if binding.graphs is None:
+            links = self.indexer.indices(None) or [self.indexer.first()]
+            return np.array(
+                self.outputs([binding.link(*link) for link in links[:: len(links) // _USUAL + 1]])
+            )
+        traces = {
+            binding.member(position).trace: None for position in range(min(len(binding.graphs), _USUAL))
+        }
+        return np.concatenate([trace.output_rows for trace in traces])
+
+    @cached_property
+    def identity(self) -> str:
+        return identity(self.binding)
 
     def keep(self, key: Hashable, make: Callable[[], T]) -> T:
         with self._locks.setdefault(key, threading.Lock()):

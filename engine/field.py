@@ -29,9 +29,14 @@ class Context(Protocol):
 
     binding: Binding
     settings: Settings
+    gates: Any
+    """The store of GraphMask's gates, which edited copies of a case share with it."""
 
     def training_fields(self, count: int, per_field: int, seed: int, like: "Field") -> list["Field"]:
         """Fields of other targets, for methods that learn from the data set."""
+
+    def usual_outputs(self, node_type: str | None) -> Array:
+        """Some of the model's outputs on the data set, to take a scale from."""
 
     def keep(self, key: Hashable, make: Callable[[], T]) -> T:
         """Computes something once for the case."""
@@ -74,8 +79,9 @@ class Field:
         self.graph, self.device, self.dtype = self.trace.graph, self.trace.device, self.trace.outputs.dtype
         self.cut = context.binding.cut(places)
         directions = np.array([question.direction for question in questions])
-        self._outputs = np.array([question.outputs for question in questions])
-        self.output: Array = (self._outputs * directions).sum(1)
+        self.outputs = np.array([question.outputs for question in questions])
+        """Targets × the model's raw outputs."""
+        self.output: Array = (self.outputs * directions).sum(1)
         """The explained scalar of each target."""
         self.direction = torch.from_numpy(directions).to(self.device)
         copies = np.arange(self.count)[:, None] << ROW_BITS
@@ -136,7 +142,7 @@ class Field:
         """The field must give what the model gave on the whole graph."""
         ours = to_array(explained) if isinstance(explained, Tensor) else explained
         misses = abs(ours - self.output) - 1e-4 * self.trace.output_scale
-        if not misses.max() <= 0 and not (misses <= 1e-3 * abs(self._outputs).max(1)).all():
+        if not misses.max() <= 0 and not (misses <= 1e-3 * abs(self.outputs).max(1)).all():
             raise GlassgraphError(
                 f"The replayed model gives {ours[:3]} where the model itself gave {self.output[:3]}, so "
                 "nothing is shown. The model may keep state between calls, or write to one tensor through "
@@ -165,6 +171,18 @@ class Field:
         for step in self.trace.plan().message_gates:
             reach[step.value.depth - 1, self.places(step.value.site, step)] = True
         return reach[:, : len(self.edges)]
+
+    @cached_property
+    def directions(self) -> list[tuple[Array, Array, Array]]:
+        """For each layer, the positions of its edges, senders and receivers, the way that messages travel."""
+        layers: list[list[Array]] = [[] for _ in range(self.trace.depth)]
+        for step in self.trace.plan().message_gates:
+            tap, keys = step.value.site, self.keys_of(step)
+            ends = np.array([tap.routes.senders[rows_of(keys)], tap.routes.receivers[rows_of(keys)]])
+            messages = np.vstack([self.places(tap, step), self.nodes.searchsorted(with_rows(keys, ends))])
+            layers[step.value.depth - 1].append(messages[:, messages[0] < len(self.edges)])
+        joined = [parts[0] if len(parts) == 1 else np.unique(np.hstack(parts), axis=1) for parts in layers]
+        return [(edges, senders, receivers) for edges, senders, receivers in joined]
 
     def bounds(self, keys: Array) -> list[int]:
         """Where each target's keys begin; the last is the end."""

@@ -11,7 +11,7 @@ from . import algebra
 from .tape import Kind, Value, rewrite
 
 
-def hoist(root: Value) -> Value:
+def hoist(root: Value, *, past_messages: bool = True) -> Value:
     @cache
     def mixes_input_rows(value: Value) -> bool:
         """Whether the value is a fixed combination of rows of the input."""
@@ -41,6 +41,7 @@ def hoist(root: Value) -> Value:
         # A narrow input costs nothing to copy, and a map that widens it would make every message dearer.
         outputs, inputs = value.operands[1].shape
         straight = operand.kind is Kind.GATE and operand.operands[0].kind is Kind.INPUT
-        return project(*value.operands) if inputs >= (1 if straight else 2) * outputs else value
+        gains = inputs >= outputs if straight else past_messages and inputs >= 2 * outputs
+        return project(*value.operands) if gains else value
 
     return rewrite(root, change)

@@ -19,7 +19,7 @@ Over = Literal["nodes", "edges", "features"]
 
 
 class Masker:
-    """A mask has a factor for each of the field's nodes or edges, or for each feature column.
+    """A mask has a factor for each of the field's nodes, edges, feature columns, or edges in each layer.
 
     Self-loops that a layer adds are not the user's edges, and are never masked.
     """
@@ -29,7 +29,7 @@ class Masker:
         self._positions: dict[Step, Tensor] = {}
 
     def outputs(self, **masks: Tensor) -> Tensor:
-        """Copies × targets × outputs, for masks named `nodes`, `edges` or `features` with a row a copy."""
+        """Copies × targets × outputs, for masks that are named as in `run` and have a row a copy."""
 
         def run(*rows: Tensor) -> Tensor:
             return self.run(**dict(zip(masks, rows, strict=True)))
@@ -37,7 +37,11 @@ class Masker:
         return side_by_side(run, *masks.values())
 
     def run(
-        self, nodes: Tensor | None = None, edges: Tensor | None = None, features: Tensor | None = None
+        self,
+        nodes: Tensor | None = None,
+        edges: Tensor | None = None,
+        features: Tensor | None = None,
+        messages: Tensor | None = None,
     ) -> Tensor:
         program, inputs = self.program, None
         overrides: dict[Step, Callable[..., Tensor]] = {}
@@ -49,6 +53,12 @@ class Masker:
             factors = torch.nn.functional.pad(edges, (0, 1), value=1.0)
             for step in program.plan.message_gates:
                 overrides[step] = scaling(step, factors.index_select(0, self._position(step)))
+        if messages is not None:
+            factors = torch.nn.functional.pad(messages.view(self.field.reach.shape), (0, 1), value=1.0)
+            for step in program.plan.message_gates:
+                overrides[step] = scaling(
+                    step, factors[step.value.depth - 1].index_select(0, self._position(step))
+                )
         if features is not None:
             inputs = [self._without_columns(feed, features, overrides) for feed in program.feeds]
         return program.run(inputs, overrides)

@@ -104,6 +104,17 @@ class Program:
         outputs: Tensor = self.trace(inputs, overrides)[self.plan.steps[-1].slot]
         return outputs
 
+    def resume(self, slots: list[Any], layer: int, overrides: Overrides) -> Tensor:
+        """As `run`, with everything before a layer's messages taken from the slots of an earlier run."""
+        slots = slots.copy()
+        for step in self.plan.steps:
+            if step.value.depth > layer:
+                slots[step.slot] = overrides.get(step, step.function)(
+                    *[slots[slot] for slot in step.operands]
+                )
+        outputs: Tensor = slots[step.slot]
+        return outputs
+
     def leaves(self) -> list[Tensor]:
         return [feed.tensor.detach().requires_grad_() for feed in self.feeds]
 

@@ -23,6 +23,9 @@ from .recorder import Recorder, input_value
 from .tape import Value
 from .taps import Source, Tap
 
+Rescaling = tuple[list[float], list[float]] | None
+"""The scale and offset that turn a regression's outputs into their real unit."""
+
 _LABELS = ("y", "node_truth", "edge_truth")
 
 
@@ -40,15 +43,22 @@ class Runner:
     """Owns a copy of the model. Layers keep state between their calls, so one thread runs it at a time."""
 
     def __init__(
-        self, model: nn.Module, forward: Forward, output: Any, classifies: bool, device: torch.device
+        self,
+        model: nn.Module,
+        forward: Forward,
+        output: Any,
+        classifies: bool,
+        device: torch.device,
+        unit: Rescaling = None,
     ) -> None:
         self._pristine, self.model, self.device = model, copy.deepcopy(model), device
-        self._forward, self._output, self._classifies = forward, output, classifies
+        self._forward, self.output, self._classifies = forward, output, classifies
+        self.unit = unit
         self._lock = threading.Lock()
 
     def twin(self) -> "Runner":
         """The same on a copy of its own, for code that may leave something behind on the model."""
-        return Runner(self._pristine, self._forward, self._output, self._classifies, self.device)
+        return Runner(self._pristine, self._forward, self.output, self._classifies, self.device, self.unit)
 
     def call(self, data: Any) -> dict[Any, Tensor]:
         """The model's raw outputs. It may write into `data`."""
@@ -67,8 +77,20 @@ class Runner:
                 f"The model failed on this data with {type(error).__name__}: {error}. Check that they belong "
                 "together, or say how to call it with forward=lambda model, data: ..."
             ) from error
-        tensors = members(result, self._output)
-        return {key: logits_of(tensor) for key, tensor in tensors.items()} if self._classifies else tensors
+        tensors = members(result, self.output)
+        finish = logits_of if self._classifies else self._rescaled
+        return {key: finish(tensor) for key, tensor in tensors.items()}
+
+    def _rescaled(self, outputs: Tensor) -> Tensor:
+        if self.unit is None or not outputs.is_floating_point():
+            return outputs
+        scale, offset = (outputs.new_tensor(numbers) for numbers in self.unit)
+        columns = outputs.size(-1) if outputs.dim() else 1
+        if not {len(scale), len(offset)} <= {1, columns}:
+            raise GlassgraphError(
+                f"`scale` and `offset` must each be one number, or {columns}: one for each output."
+            )
+        return outputs * scale + offset
 
     def record(self, graph: Graph) -> Recording:
         notebook = Notebook(graph)

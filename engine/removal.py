@@ -54,16 +54,21 @@ class Items:
         require_affordable(self.field, self._masker.program, runs, remedy)
 
     def explained(self, copies: int, kept: Callable[[slice], Array]) -> Array:
-        """The explained output of each copy. `kept` gives copies × items, true for those that stay."""
+        """The explained output of each copy."""
+        explained: Array = self.outputs(copies, kept) @ self.field.questions[0].direction
+        return explained
+
+    def outputs(self, copies: int, kept: Callable[[slice], Array]) -> Array:
+        """Copies × outputs. `kept` gives copies × items, true for those that stay."""
         field, program = self.field, self._masker.program
         if not self.count:
-            return np.full(copies, field.output[0])
+            return np.tile(field.outputs, (copies, 1))
         extra = len(self.of_element) + self.count
         if self._editor:
             extra += len(self._editor.region.nodes) * field.trace.columns[1]["node"]
         elif self.over == "features":
             extra += sum(feed.tensor.numel() for feed in program.feeds) * program.plan.widest_projection
-        results = np.empty(copies)
+        results = np.empty((copies, field.outputs.shape[1]))
         for chunk in chunks(field, program, copies, extra=extra):
             masks = kept(chunk)[:, self.of_element]
             results[chunk] = self._deleted(self._editor, masks) if self._editor else self._masked(masks)
@@ -78,7 +83,7 @@ class Items:
     def _masked(self, masks: Array) -> Array:
         field = self.field
         outputs = self._masker.outputs(**{self.over: torch.from_numpy(masks).to(field.device, field.dtype)})
-        return to_array(field.explained(outputs))[:, 0]
+        return to_array(outputs)[:, 0]
 
     def _deleted(self, editor: Editor, masks: Array) -> Array:
         field, nothing = self.field, self.field.nodes[:0]
@@ -88,8 +93,7 @@ class Items:
             else editor.without(nothing, field.edges[~mask])
             for mask in masks
         ]
-        explained: Array = to_array(editor.outputs(regions)) @ field.questions[0].direction
-        return explained
+        return to_array(editor.outputs(regions))
 
     def scores(self, values: Array) -> Scores:
         """A value for each item, as scores. Both directions of a paired edge carry the pair's value."""

@@ -64,6 +64,7 @@ class Routes:
     senders: Array
     receivers: Array
     edges: Array
+    sender_span: Span
     receiver_span: Span
 
     @cached_property
@@ -116,7 +117,7 @@ class Tap:
             senders = _flat(endpoints[1 - self._receiver_row], sender_span)
         if len(loose := np.flatnonzero(~known & (senders >= 0) & (receivers >= 0))):
             edges[loose] = _match(graph, senders[loose], receivers[loose], taken=edges[known])
-        return Routes(senders, receivers, edges, receiver_span)
+        return Routes(senders, receivers, edges, sender_span, receiver_span)
 
 
 def _flat(nodes: Array, span: Span) -> Array:

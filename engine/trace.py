@@ -81,6 +81,10 @@ class Trace:
         return float(self.outputs.nan_to_num(0.0, 0.0, 0.0).abs().mean())
 
     @property
+    def node_type(self) -> str | None:
+        return self.span.key if self.span else None
+
+    @property
     def why_no_messages(self) -> str:
         return self.opaque or "no operation of the model aggregates messages along the data's edges"
 

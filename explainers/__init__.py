@@ -8,7 +8,7 @@ from .pyg import register_pyg
 
 for _module in (
     "lrp gradients integrated_gradients cam excitation walks perturbation graph_lime "
-    "gnn_explainer pg_explainer attention baselines"
+    "gnn_explainer pg_explainer graphmask erasure attention baselines"
 ).split():
     import_module(f".{_module}", __name__)
 

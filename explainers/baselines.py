@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..engine.arrays import Array, rows_of, with_rows
+from ..engine.arrays import rows_of
 from ..engine.field import Field
 from ..engine.scores import Scores
 from .method import MethodSettings, Seed, register
@@ -34,22 +34,6 @@ def random(field: Field, settings: RandomSettings) -> Scores:
     )
 
 
-def _directions(field: Field) -> list[tuple[Array, Array, Array]]:
-    """For each layer, the positions of its edges, senders and receivers, the way that messages travel."""
-    if not field.trace.taps:
-        return [(np.arange(len(field.edges)), field.edge_index[0], field.edge_index[1])] * _ASSUMED_DEPTH
-    layers: list[list[Array]] = [[] for _ in range(field.trace.depth)]
-    for step in field.trace.plan().message_gates:
-        tap, keys = step.value.site, field.keys_of(step)
-        ends = [
-            field.nodes.searchsorted(with_rows(keys, end[rows_of(keys)]))
-            for end in (tap.routes.senders, tap.routes.receivers)
-        ]
-        messages = np.stack([field.places(tap, step), *ends])
-        layers[step.value.depth - 1].append(messages[:, messages[0] < len(field.edges)])
-    return [tuple(np.unique(np.concatenate(parts, axis=1), axis=1)) for parts in layers]
-
-
 @register(
     "structure",
     title="Structure",
@@ -65,9 +49,11 @@ def _directions(field: Field) -> list[tuple[Array, Array, Array]]:
 def structure(field: Field, _: MethodSettings) -> Scores:
     """A node scores its entry of Â^L, and an edge the weight of the walks that use it."""
     count, degrees = len(field.nodes), field.graph.degrees[rows_of(field.nodes)]
+    assumed = [(np.arange(len(field.edges)), field.edge_index[0], field.edge_index[1])] * _ASSUMED_DEPTH
+    directions = field.directions if field.trace.taps else assumed
     layers = [
         (edges, senders, receivers, (senders != receivers) / np.sqrt(degrees[senders] * degrees[receivers]))
-        for edges, senders, receivers in _directions(field)
+        for edges, senders, receivers in directions
     ]
     arriving = [np.ones(count)]
     for _edges, senders, receivers, weights in layers[:-1]:

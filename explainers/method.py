@@ -56,6 +56,10 @@ class Method:
             self.needs, lambda: next(filter(None, (need(trace) for need in self.needs)), None)
         )
 
+    def require(self, trace: Trace) -> None:
+        if reason := self.obstacle(trace):
+            raise GlassgraphError(f"{self.name} {reason}. See which methods apply with `case.methods()`.")
+
     def configure(self, given: Mapping[str, Any]) -> MethodSettings:
         try:
             return self.settings(**given)

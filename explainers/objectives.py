@@ -4,7 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..engine.field import Field
+from ..engine.field import Context, Field
+
+_USUAL_MARGIN, _REGRESSION_SHARPNESS = 6.0, 10.0
 
 
 def prediction_loss(field: Field, outputs: Tensor) -> Tensor:
@@ -19,3 +21,63 @@ def prediction_loss(field: Field, outputs: Tensor) -> Tensor:
 def mask_penalty_slope(logits: Tensor, size: Tensor, entropy: Tensor) -> Tensor:
     """The derivative of size · m + entropy · H(m) by m = σ(logits). That of H is just −logits."""
     return torch.addcmul(size, entropy, logits, value=-1)
+
+
+def _class_logits(outputs: Tensor) -> Tensor:
+    return functional.pad(outputs, (1, 0)) if outputs.size(-1) == 1 else outputs
+
+
+class Likeness:
+    """How close a masked model's outputs are to the original's, on the scale of outputs that were `seen`."""
+
+    def __init__(self, seen: Tensor, classifies: bool) -> None:
+        self._classifies = classifies
+        if classifies:
+            logits = _class_logits(seen)
+            counts = torch.bincount(logits.argmax(1), minlength=logits.size(1))
+            self._commonest = int(counts.argmax())
+            # The classes of an unsure model flip at almost no divergence, so it is made as sure as others.
+            best, second = logits.topk(2).values.unbind(1)
+            self._sharpness = float((_USUAL_MARGIN / (best - second).median()).nan_to_num(1, 1).clamp(1, 100))
+        else:
+            variance = seen.var(0, correction=0)
+            self._variance = torch.where(variance > 0, variance, seen.square().mean(0).clamp(min=1e-12))
+
+    def divergence(self, original: Tensor, masked: Tensor) -> Tensor:
+        """KL(original ‖ masked) for each target, or a multiple of the squared error over the variance."""
+        if not self._classifies:
+            return ((masked - original).square() / self._variance.to(masked.device)).mean(
+                -1
+            ) * _REGRESSION_SHARPNESS
+        # A logit of −∞ stands for a class that this example does not have.
+        ours, theirs = (
+            (_class_logits(outputs).clamp(min=-1e6) * self._sharpness).log_softmax(-1)
+            for outputs in (masked, original)
+        )
+        return (theirs.exp() * (theirs - ours)).sum(-1)
+
+    def excess(self, original: Tensor, masked: Tensor, tolerance: float) -> Tensor:
+        return (self.divergence(original, masked) - tolerance).relu()
+
+    def agrees(self, original: Tensor, masked: Tensor) -> Tensor:
+        """The same class; or a value within a quarter of the outputs' standard deviation."""
+        if self._classifies:
+            return _class_logits(original).argmax(-1) == _class_logits(masked).argmax(-1)
+        return self.divergence(original, masked) <= _REGRESSION_SHARPNESS / 16
+
+    def agreement(self, original: Tensor, masked: Tensor) -> float:
+        """The share that agrees; or that share outside the commonest class, if that is lower."""
+        agrees = self.agrees(original, masked).float()
+        rarer = agrees[_class_logits(original).argmax(-1) != self._commonest] if self._classifies else agrees
+        return float(min(agrees.mean(), rarer.mean() if len(rarer) else 1))
+
+
+def likeness_for(context: Context, node_type: str | None) -> Likeness:
+    def make() -> Likeness:
+        return Likeness(torch.from_numpy(context.usual_outputs(node_type)), context.binding.classifies)
+
+    return context.keep((Likeness, node_type), make)
+
+
+def likeness_of(field: Field) -> Likeness:
+    return likeness_for(field.context, field.trace.node_type)

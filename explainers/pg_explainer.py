@@ -118,7 +118,8 @@ def _train(field: Field, settings: PgSettings) -> list[Tensor]:
 def pg_explainer(field: Field, settings: PgSettings) -> Scores:
     question = field.questions[0]
     goal = None if question.is_prediction else (question.target, question.versus)
-    node_type = field.trace.span and field.trace.span.key
-    network = field.context.keep(("pg_explainer", settings, goal, node_type), lambda: _train(field, settings))
+    network = field.context.keep(
+        ("pg_explainer", settings, goal, field.trace.node_type), lambda: _train(field, settings)
+    )
     edges = _Edges(field, settings.paired)
     return Scores(edge_scores=edges.logits(network).sigmoid()[edges.items])

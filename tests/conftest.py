@@ -1,10 +1,13 @@
 import os
+import tempfile
 
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
 os.environ["GLASSGRAPH_OFFLINE"] = "1"
+_home = tempfile.TemporaryDirectory(prefix="glassgraph-tests-", ignore_cleanup_errors=True)
+os.environ["GLASSGRAPH_HOME"] = _home.name
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

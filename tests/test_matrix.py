@@ -13,6 +13,9 @@ from glassgraph.explainers import METHODS
 QUICK = {
     "gnn_explainer": {"epochs": 2, "seeds": 2},
     "pg_explainer": {"epochs": 1, "samples": 4},
+    "graphmask": {"steps": 2, "samples": 4},
+    "graphmask_direct": {"epochs": 2},
+    "erasure": {"samples": 50},
     "lime": {"samples": 40},
     "shapley": {"samples": 2},
 }
@@ -36,6 +39,7 @@ PARTIAL = {
 # A clipped map may be empty.
 CLIPPED = {
     "grad_cam",
+    "erasure",
     "contrastive_excitation_backprop",
     "graph_lime",
     "guided_backprop",
@@ -139,8 +143,10 @@ def test_many_at_once_equal_one_at_a_time(name):
     indices = [specimen.index, *case.indices()[:3], specimen.index]
     for method, reason in case.methods().items():
         if not reason and METHODS[method].takes_many:
-            for index, together in zip(indices, case.explain_many(indices, method), strict=True):
-                alone = case.explain(index, method)
+            for index, together in zip(
+                indices, case.explain_many(indices, method, **QUICK.get(method, {})), strict=True
+            ):
+                alone = case.explain(index, method, **QUICK.get(method, {}))
                 assert together.index == index and torch.equal(flat(together).edges, flat(alone).edges)
                 for key, scores in scores_of(alone).items():
                     close(scores_of(together)[key], scores, 1e-7)
