@@ -1,12 +1,11 @@
 """`glassgraph study`."""
 
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from .arguments import CaseName, Format, read_flags
+from .arguments import CaseName, DataFile, Format, read_flags
 
 if TYPE_CHECKING:
     from ..studies import Study
@@ -21,9 +20,7 @@ def study(
     ] = None,
     format: Annotated[Format, typer.Option(help="JSON holds every table, and CSV one.")] = Format.json,
     table: Annotated[str | None, typer.Option(help="For CSV: which table. Default: the first.")] = None,
-    data: Annotated[
-        Path | None, typer.Option(help="A file of molecules, to open with the case's model.")
-    ] = None,
+    data: DataFile = None,
 ) -> None:
     """Print a study of a whole data set, such as the scoreboard of all methods.
 
