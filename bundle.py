@@ -27,7 +27,7 @@ from .models.architectures import Architecture
 from .models.tasks import Task, main_output, run
 
 VERSION: Final = 1
-MANIFEST = "manifest.json"
+MANIFEST, GATES = "manifest.json", "gates.safetensors"
 _REFERENCES = 5
 # Everything that a save writes beside the manifest, be it a save that was killed.
 _OUR_FILES = re.compile(r"(weights|data)-[0-9a-f]{16}\.safetensors|\.saving-\d+")
@@ -92,6 +92,8 @@ class Bundle:
     card: Card
     model: nn.Module
     graphs: GraphSet
+    folder: Path | None = None
+    """Where it was read from."""
 
     def to_case(self, device: str | torch.device | None = None) -> Case:
         graphs = self.graphs
@@ -112,6 +114,7 @@ class Bundle:
             description=self.card.description,
             default_index=self.card.default_index,
             splits=graphs.splits,
+            gates=self.folder and self.folder / GATES,
         )
 
 
@@ -122,7 +125,9 @@ def check_destination(folder: str | Path, overwrite: bool = False) -> None:
     if (folder / MANIFEST).is_file() and any(map(_is_ours, folder.iterdir())):
         if not overwrite:
             raise GlassgraphError(f"{folder} already holds a bundle. Choose another folder, or remove it.")
-    elif folder.exists() and (not folder.is_dir() or not all(map(_is_ours, folder.iterdir()))):
+    elif folder.exists() and not (
+        folder.is_dir() and all(_is_ours(path) or path.name == GATES for path in folder.iterdir())
+    ):
         raise GlassgraphError(f"{folder} exists and is not a bundle. Choose a new or empty folder.")
 
 
@@ -179,7 +184,7 @@ def read(folder: str | Path) -> Bundle:
                 raise _damaged(folder, "its model no longer gives the outputs that were recorded with it")
     except _MISFITS as error:
         raise _damaged(folder, f"its parts do not fit together ({' '.join(str(error).split())})") from error
-    return Bundle(_card(manifest), model, graphs)
+    return Bundle(_card(manifest), model, graphs, folder.absolute())
 
 
 def peek(folder: str | Path) -> tuple[Card, bool]:

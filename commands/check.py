@@ -9,10 +9,10 @@ from .arguments import CaseName
 
 def check(case: CaseName) -> None:
     """Say which methods apply to a case, and why the others do not."""
-    from .. import gallery
+    from ..intake.opening import load
 
     table = Table("Method", "Applies", "Why not", box=None, pad_edge=False)
     table.columns[0].no_wrap = True
-    for method, reason in gallery.load(case).methods().items():
+    for method, reason in load(case).methods().items():
         table.add_row(Text(method), Text("no", "red") if reason else Text("yes", "green"), Text(reason or ""))
     Console().print(table)

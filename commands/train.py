@@ -24,7 +24,7 @@ def train(
     nodes: Annotated[Path | None, typer.Option(metavar="FILE", help="A node table for FILE's edges.")] = None,
     task: Annotated[Goal | None, typer.Option(help="Default: by the target's values.")] = None,
     model: Annotated[
-        Model | None, typer.Option(help="Default: sage for one graph, graph_network for many.")
+        Model | None, typer.Option(help="Default: gcn for one graph, graph_network for many.")
     ] = None,
     ignore: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Not to be a feature. May be repeated.")
@@ -35,15 +35,17 @@ def train(
     seed: Annotated[int, typer.Option(help="For the split and the weights.")] = 0,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a bundle in FOLDER.")] = False,
     recipe: Annotated[
-        str | None, typer.Option(help="In place of FILE: a gallery case to train again.")
+        str | None, typer.Option(help="A gallery case to train again, with its own settings.")
     ] = None,
 ) -> None:
     """Train a default model on a data file, and save it as a bundle."""
     choices = Choices(target, task, model, tuple(ignore or ()), directed, unit, epochs, seed)
     if recipe is not None:
-        if file or nodes or overwrite or choices != Choices():
-            raise GlassgraphError("A recipe has its own data and settings. Give only --out with it.")
-        _retrain(recipe, out)
+        if nodes or overwrite or choices != Choices():
+            raise GlassgraphError(
+                "A recipe has its own settings. Give only --out with it, and FILE if it takes one."
+            )
+        _retrain(recipe, out, file)
     elif file is None:
         raise GlassgraphError("Give a data file, as in: glassgraph train FILE --target COLUMN --out FOLDER")
     else:
@@ -74,11 +76,11 @@ def _train(file: Path, nodes: Path | None, choices: Choices, out: Path, overwrit
     print(f"\nOpen it with: glassgraph serve {quote(str(out) if len(out.parts) > 1 else f'./{out}')}")
 
 
-def _retrain(recipe: str, out: Path | None) -> None:
+def _retrain(recipe: str, out: Path | None, file: Path | None) -> None:
     from .. import gallery
 
     with _bar("Training") as report:
-        metrics = gallery.retrain(recipe, out, report)
+        metrics = gallery.retrain(recipe, out, report, file)
     for name, value in metrics.items():
         print(f"{name} {value:.4f}")
 

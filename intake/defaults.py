@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import torch
 from pydantic import JsonValue
+from torch import nn
 from torch_geometric.data import Data
 from torch_geometric.utils import degree
 
@@ -13,6 +14,7 @@ from ..graphs.contents import Contents
 from ..graphs.file import quoted
 from ..graphs.graph_set import GraphSet
 from ..models.architectures import Architecture
+from ..models.tasks import loss, predictions
 from ..models.training import Progress, Schedule, train
 from .choices import MODEL_TITLES, Choices, Model
 from .preparation import Prepared, prepare
@@ -35,18 +37,29 @@ class Trained:
 def train_default(
     contents: Contents, choices: Choices, name: str, progress: Progress | None = None
 ) -> Trained:
-    prepared = prepare(contents, choices)
+    kind = choices.model or ("graph_network" if contents.level == "graph" else "gcn")
+    options = prepare(contents, choices)
+    trials: list[tuple[float, nn.Module, Prepared]] = []
+
+    def report(share: float) -> None:
+        if progress is not None:
+            progress((len(trials) + share) / len(options))
+
+    for option in options:
+        build = _architecture(kind, option).build
+        model = train(build, option.graphs, option.task, _schedule(option.graphs, choices), report)
+        trials.append(
+            (float(loss(option.task, *predictions(model, option.graphs, option.task, "val"))), model, option)
+        )
+    _, model, prepared = min(trials, key=lambda trial: trial[0])
     graphs, task = prepared.graphs, prepared.task
-    kind = choices.model or ("graph_network" if contents.level == "graph" else "sage")
-    architecture = _architecture(kind, prepared)
-    model = train(architecture.build, graphs, task, _schedule(graphs, choices), progress)
     quality = measure(model, graphs, task)
     goal = "links" if prepared.target is None else quoted(prepared.target)
     card = Card(
         name=name,
         description=f"A {MODEL_TITLES[kind]} predicts {goal} in {contents.name}. {quality.sentence()}",
         task=task,
-        architecture=architecture,
+        architecture=_architecture(kind, prepared),
         default_index=_opening(graphs),
         metrics=quality.metrics(),
     )

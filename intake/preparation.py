@@ -23,8 +23,7 @@ from .choices import Choices
 
 FEWEST_LABELS, FEWEST_LINKS = 10, 20
 _HELD_OUT = 0.15
-# With fewer columns than this, nodes are also described by where they lie in the graph.
-_FEW_COLUMNS = 3
+_FEW_COLUMNS = 8
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,8 @@ class Prepared:
     notes: list[str]
 
 
-def prepare(contents: Contents, choices: Choices) -> Prepared:
+def prepare(contents: Contents, choices: Choices) -> list[Prepared]:
+    """One way to describe the data, or two for the validation part to choose from."""
     table = contents.table.without(*map(contents.table.find, choices.ignore))
     given = given_splits(table)
     contents = replace(contents, table=table.without(given[0] if given else None))
@@ -52,19 +52,17 @@ def prepare(contents: Contents, choices: Choices) -> Prepared:
     splits = _splits(contents, labels, given[1] if given else {}, choices.seed)
     y = torch.from_numpy(labels.values)
     y = y.float() if labels.class_names is None else y.nan_to_num(-1).long()
+    task = cast(Task, f"{contents.level}_{'regression' if labels.class_names is None else 'classification'}")
+    words: dict[str, Any] = {"class_names": _class_names(labels), "unit": choices.unit}
     if contents.level == "graph":
-        graphs = _graph_list(contents, y, notes)
-        graphs = replace(graphs, splits={split: rows.tolist() for split, rows in splits.items()})
-    else:
-        data, edge_names = _edges(contents, choices, notes)
-        graphs = _with_features(contents, data, labels, notes)
-        data.update(
-            {f"{s}_mask": index_to_mask(torch.from_numpy(rows), len(y)) for s, rows in splits.items()}
-        )
-        data.y, graphs = y, replace(graphs, edge_feature_names=edge_names)
-    kind = "regression" if labels.class_names is None else "classification"
-    graphs = replace(graphs, class_names=_class_names(labels), unit=choices.unit)
-    return Prepared(graphs, cast(Task, f"{contents.level}_{kind}"), labels.column, notes)
+        positions = {split: rows.tolist() for split, rows in splits.items()}
+        graphs = replace(_graph_list(contents, y, notes), splits=positions, **words)
+        return [Prepared(graphs, task, labels.column, notes)]
+    data, edge_names = _edges(contents, choices, notes)
+    data.update({f"{s}_mask": index_to_mask(torch.from_numpy(rows), len(y)) for s, rows in splits.items()})
+    data.y = y
+    graphs = GraphSet(data, edge_feature_names=edge_names, **words)
+    return _descriptions(contents, Prepared(graphs, task, labels.column, notes), labels)
 
 
 def _target(contents: Contents, choices: Choices) -> str | None:
@@ -167,28 +165,41 @@ def _rescaled(values: torch.Tensor, names: Any, word: str) -> Features:
     return features.from_array(array, names or [f"{word} {column}" for column in range(array.shape[1])])
 
 
-def _with_features(contents: Contents, data: Data, labels: Labels | None, notes: list[str]) -> GraphSet:
-    given: Data = contents.graphs.data
+def _descriptions(contents: Contents, bare: Prepared, labels: Labels | None) -> list[Prepared]:
+    """The graph with its nodes' own features and, if those are few, with their place in the graph as well."""
+    given, data = contents.graphs.data, bare.graphs.data
     if given.x is not None:
-        described = _rescaled(given.x, contents.graphs.feature_names, "feature")
+        own = _rescaled(given.x, contents.graphs.feature_names, "feature")
     elif contents.edge_table is not None:
-        described = features.from_table(contents.table, labels)
+        own = features.from_table(contents.table, labels)
     else:  # The table of an array file holds only labels.
-        described = Features(np.zeros((data.num_nodes, 0), np.float32), [])
-    notes += described.notes
-    if described.names:
-        notes.append(f"Features: {some(described.names, 8)}.")
-    if len({name.partition(" is ")[0] for name in described.names}) < _FEW_COLUMNS:
-        notes.append(
-            "With so few attributes, nodes are also described by their degree and position in the graph."
+        own = Features(np.zeros((given.num_nodes, 0), np.float32), [])
+    listed = [f"Features: {some(own.names, 8)}."] if own.names else []
+    options = [(own, listed)] if own.names else []
+    if len({name.partition(" is ")[0] for name in own.names}) < _FEW_COLUMNS:
+        reason = "That did better on the validation part." if own.names else "They have no attribute to use."
+        placed = own + features.from_structure(data.edge_index.numpy(), given.num_nodes)
+        options.append(
+            (placed, [*listed, f"Nodes are described by their degree and position in the graph. {reason}"])
         )
-        described += features.from_structure(data.edge_index.numpy(), data.num_nodes)
-    data.x = torch.from_numpy(described.values)
-    del data.num_nodes
-    return GraphSet(data, feature_names=described.names, node_names=contents.graphs.node_names)
+    return [
+        replace(
+            bare,
+            graphs=replace(
+                bare.graphs,
+                data=Data(
+                    x=torch.from_numpy(described.values), **{k: v for k, v in data if k != "num_nodes"}
+                ),
+                feature_names=described.names,
+                node_names=contents.graphs.node_names,
+            ),
+            notes=[*bare.notes, *own.notes, *notes],
+        )
+        for described, notes in options
+    ]
 
 
-def _links(contents: Contents, choices: Choices) -> Prepared:
+def _links(contents: Contents, choices: Choices) -> list[Prepared]:
     notes = (
         [] if choices.task else [f"{contents.name} has no column to predict, so the model predicts links."]
     )
@@ -202,19 +213,16 @@ def _links(contents: Contents, choices: Choices) -> Prepared:
             f"{FEWEST_LINKS}, and at most a quarter of all pairs linked. Give it a column to predict."
         )
     data, splits = hold_out_links(data)
-    data.num_nodes = count
     notes.append("A fifth of the links were held out, and are not in the graph.")
-    # After the links have left, so that no feature gives one away.
-    graphs = replace(
-        _with_features(contents, data, None, notes), splits=splits, class_names=["no link", "link"]
-    )
+    graphs = GraphSet(data, class_names=["no link", "link"], splits=splits)
     if choices.model == "graph_network":
         flags = _constant(data.num_edges)
         data.edge_attr, graphs = (
             torch.from_numpy(flags.values),
             replace(graphs, edge_feature_names=flags.names),
         )
-    return Prepared(graphs, "link_classification", None, notes)
+    # After the links have left, so that no feature gives one away.
+    return _descriptions(contents, Prepared(graphs, "link_classification", None, notes), None)
 
 
 def _graph_list(contents: Contents, y: torch.Tensor, notes: list[str]) -> GraphSet:

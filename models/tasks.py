@@ -2,11 +2,12 @@
 
 import inspect
 from collections.abc import Collection
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.utils.data import Subset
 from torch_geometric.data import Data, HeteroData
 from torch_geometric.loader import DataLoader
 
@@ -21,6 +22,9 @@ Task: TypeAlias = Literal[
     "link_classification",
     "link_regression",
 ]
+
+# Outside training, a batch has at most about this many graphs, and this many nodes and edges.
+_BATCH_GRAPHS, _BATCH_ROWS = 512, 500_000
 
 
 def run(model: nn.Module, graph: Data | HeteroData) -> Any:
@@ -48,7 +52,8 @@ class Part:
         self._data = graphs.data
         positions = (graphs.splits or {}).get(split, [])
         if isinstance(graphs.data, list):
-            self._data = [graphs.data[position] for position in positions]
+            # Not a copy: some lists build each graph only when it is asked for.
+            self._data = Subset(cast(Any, graphs.data), positions)
         elif task.startswith("link"):
             self._rows = positions
         else:
@@ -57,9 +62,12 @@ class Part:
         if not positions:
             raise GlassgraphError(f"The data has no {split!r} examples. Give it a {split!r} split.")
 
-    def batches(self, size: int = 512, shuffle: bool = False) -> Collection[Data | HeteroData]:
-        if not isinstance(self._data, list):
+    def batches(self, size: int | None = None, shuffle: bool = False) -> Collection[Data | HeteroData]:
+        if not isinstance(self._data, Subset):
             return [self._data]
+        if size is None:
+            first = self._data[0]
+            size = min(max(_BATCH_ROWS // (first.num_nodes + first.num_edges + 1), 1), _BATCH_GRAPHS)
         loader: Collection[Data] = DataLoader(self._data, batch_size=size, shuffle=shuffle)
         return loader
 

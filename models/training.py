@@ -17,6 +17,8 @@ from .tasks import Part, Task, loss, run
 Progress = Callable[[float], None]
 """Called after each batch with the share done. An exception from it ends the training."""
 
+_KEPT_BATCHES = 32
+
 
 @dataclass(frozen=True)
 class Schedule:
@@ -70,7 +72,8 @@ class _Trial:
     def __init__(self, model: nn.Module, graphs: GraphSet, task: Task, schedule: Schedule) -> None:
         self.model, self.task, self.schedule = model, task, schedule
         self.training, self.validation = Part(graphs, task, "train"), Part(graphs, task, "val")
-        self.validation_batches = list(self.validation.batches())
+        batches = self.validation.batches()
+        self.validation_batches = list(batches) if len(batches) <= _KEPT_BATCHES else batches
         self.best_loss, self.epochs_since_best = math.inf, 0
         self.best_weights: dict[str, Tensor] | None = None
 
