@@ -1,7 +1,6 @@
 """Deletes nodes or edges for real. Degrees then change, so this runs the model itself and not the tape."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,17 +12,32 @@ from torch_geometric.utils import to_edge_index, to_torch_csr_tensor
 from ..errors import GlassgraphError
 from .arrays import Array, distinct, to_tensor
 from .field import Field
-from .graph import Span, batch_of
+from .graph import Span
 from .outputs import agree
 
 
 @dataclass(frozen=True)
-class Region:
-    """Part of a graph, as sorted flat ids. `blank` nodes stay, with their features set to zero."""
+class Edits:
+    """Copies × an editor's nodes or edges: true for those that stay. `blank` nodes have zeroed features."""
 
     nodes: Array
     edges: Array
     blank: Array
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def __getitem__(self, copies: slice) -> "Edits":
+        return Edits(self.nodes[copies], self.edges[copies], self.blank[copies])
+
+    def __add__(self, other: "Edits") -> "Edits":
+        return Edits(
+            *(np.vstack(pair) for pair in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
+
+
+def _within(ids: Array, span: Span) -> slice:
+    return slice(*ids.searchsorted([span.start, span.stop]))
 
 
 class Editor:
@@ -32,127 +46,145 @@ class Editor:
     def __init__(self, field: Field) -> None:
         self.field, self.graph = field, field.graph
         self._place, self._expected = field.questions[0].place, torch.from_numpy(field.questions[0].outputs)
-        graph, nothing = self.graph, field.nodes[:0]
-        self._leaving, self._entering = (index.positions(field.nodes) for index in graph.by_endpoint)
-        edges = distinct(self._entering, self._leaving)
-        self.region = Region(distinct(field.nodes, *graph.edge_index[:, edges]), edges, nothing)
-        self._renumbers = self._batches = self._is_exact([self.region])
-        if not self._renumbers:
-            member = self._place.member
-            nodes, edges = (np.arange(*starts[member : member + 2]) for starts in graph.starts)
-            self.region = Region(nodes, edges, nothing)
-            if not self._is_exact([self.region]):
-                raise GlassgraphError(
-                    "The model does not give its own output on a rebuilt copy of the graph, so nothing can "
-                    'be deleted from it. Use removal="mask".'
-                )
+        self._leaving, self._entering = (index.positions(field.nodes) for index in self.graph.by_endpoint)
+        self._touching = edges = distinct(self._entering, self._leaving)
+        self._renumbers = self._batches = self._settle_on(
+            distinct(field.nodes, *self.graph.edge_index[:, edges]), edges
+        )
+        member = self._place.member
+        if not self._renumbers and not self._settle_on(
+            *(np.arange(*starts[member : member + 2]) for starts in self.graph.starts)
+        ):
+            raise GlassgraphError(
+                "The model does not give its own output on a rebuilt copy of the graph, so nothing can "
+                'be deleted from it. Use removal="mask".'
+            )
 
-    def _is_exact(self, regions: Sequence[Region]) -> bool:
+    def _settle_on(self, nodes: Array, edges: Array) -> bool:
+        """Takes sorted flat ids as the region, and says whether it will do."""
+        self.nodes, self.edges = nodes, edges
+        self._ends = nodes.searchsorted(self.graph.edge_index[:, edges])
+        self._focus = nodes.searchsorted(self._place.focus)
+        everything = np.ones((1, len(nodes)), dtype=bool)
+        self.unedited = Edits(everything, np.ones((1, len(edges)), dtype=bool), ~everything)
+        return self._is_exact(self.unedited)
+
+    def _is_exact(self, edits: Edits) -> bool:
         try:
-            return agree(self._run(regions)[0], self._expected, tolerance=1e-5)
+            return agree(self._run(edits)[0], self._expected, tolerance=1e-5)
         except GlassgraphError:
             return False
 
     def widened(self) -> Field:
         """The field, with the edges at its rim where deleting those can change the output."""
-        field, region = self.field, self.region
-        for edges in (
-            field.edges,
-            distinct(field.edges, self._entering),
-            distinct(self._entering, self._leaving),
-        ):
-            outside = np.setdiff1d(distinct(self._entering, self._leaving), edges, assume_unique=True)
-            if not len(outside) or self._is_exact(
-                [Region(region.nodes, np.setdiff1d(region.edges, outside), region.blank)]
-            ):
+        field = self.field
+        for edges in (field.edges, distinct(field.edges, self._entering), self._touching):
+            outside = np.isin(self.edges, self._touching) & ~np.isin(self.edges, edges)
+            if not outside.any() or self._is_exact(replace(self.unedited, edges=~outside[None])):
                 break
         return Field(
             field.context, field.questions, perturbed=True, progress=field.progress, extra_edges=edges
         )
 
-    def without(self, nodes: Array, edges: Array) -> Region:
-        """The explained nodes cannot go, and a graph cannot be empty: those nodes are blanked instead."""
-        region, focus = self.region, np.array(self._place.focus, dtype=np.int64)
-        gone = np.setdiff1d(nodes, focus)
-        if len(gone) == len(region.nodes):
-            gone = gone[1:]
-        dead = np.isin(self.graph.edge_index[:, region.edges], gone).any(0) | np.isin(region.edges, edges)
-        if not self._renumbers and self.field.trace.level != "graph":
-            return Region(region.nodes, region.edges[~dead], nodes)
-        return Region(np.setdiff1d(region.nodes, gone), region.edges[~dead], np.setdiff1d(nodes, gone))
+    def without_edges(self, ids: Array, kept: Array) -> Edits:
+        """`kept` is copies × `ids`."""
+        nodes, edges = (
+            np.ones((len(kept), len(all_ids)), dtype=bool) for all_ids in (self.nodes, self.edges)
+        )
+        edges[:, self.edges.searchsorted(ids)] = kept
+        return Edits(nodes, edges, ~nodes)
 
-    def outputs(self, regions: Sequence[Region]) -> Tensor:
-        """Regions × outputs."""
-        if self._batches and len(regions) > 1:
+    def without_nodes(self, ids: Array, kept: Array) -> Edits:
+        """The explained nodes cannot go, and a graph cannot be empty: those nodes are blanked instead."""
+        wanted = np.ones((len(kept), len(self.nodes)), dtype=bool)
+        wanted[:, self.nodes.searchsorted(ids)] = kept
+        nodes = wanted.copy()
+        nodes[:, self._focus] = True
+        nodes[:, 0] |= ~nodes.any(1)
+        edges = nodes[:, self._ends].all(1)
+        if not self._renumbers and self.field.trace.level != "graph":
+            nodes[:] = True
+        return Edits(nodes, edges, nodes & ~wanted)
+
+    def outputs(self, edits: Edits) -> Tensor:
+        """Copies × outputs."""
+        if self._batches and len(edits) > 1:
             # An unedited copy rides along, to catch a model that mixes the graphs of a batch.
             try:
-                outputs = self._run([*regions, self.region])
+                outputs = self._run(edits + self.unedited)
                 self._batches = agree(outputs[-1], self._expected, tolerance=1e-5)
             except (GlassgraphError, RuntimeError):
                 self._batches = False
             if self._batches:
                 return outputs[:-1]
-        return torch.cat([self._run([region]) for region in regions])
+        try:
+            return torch.cat([self._run(edits[copy : copy + 1]) for copy in range(len(edits))])
+        except GlassgraphError as error:
+            raise GlassgraphError(
+                f'The model cannot run once some of the graph is deleted. Use removal="mask". ({error})'
+            ) from error
 
     @torch.no_grad()
-    def _run(self, regions: Sequence[Region]) -> Tensor:
-        data, rows, count = self.assemble(regions)
+    def _run(self, edits: Edits) -> Tensor:
+        data, rows, count = self.assemble(edits)
         outputs = self.field.context.binding.reader.call(data, self.field.trace.span, count)
         return outputs[to_tensor(rows, outputs.device)].cpu()
 
-    def assemble(self, regions: Sequence[Region]) -> tuple[Any, Array, int]:
-        """The regions as one input to the model, the output row of each, and how many rows it will give."""
-        graph, level = self.graph, self.field.trace.level
-        parts = [self._build(region) for region in regions]
-        data = batch_of(parts) if len(parts) > 1 or isinstance(graph.data, Batch) else parts[0]
-        for key in graph.edge_spans:
-            if "adj_t" in graph.store(key):
-                store, (sources, destinations) = graph.store(key, data), graph.ends(key)
-                size = [graph.store(span.key, data).num_nodes for span in (destinations, sources)]
-                store.adj_t = to_torch_csr_tensor(store.edge_index.flip(0), store.pop("edge_value"), size)
-                if "edge_index" not in graph.store(key):
-                    del store.edge_index
-        if level == "graph":
-            return data, np.arange(len(regions)), len(regions)
-
-        def rows(node: int, span: Span) -> tuple[Array, int]:
-            bounds = np.array(
-                [region.nodes.searchsorted([span.start, node, span.stop]) for region in regions]
-            )
-            counts = bounds[:, 2] - bounds[:, 0]
-            return counts.cumsum() - counts + bounds[:, 1] - bounds[:, 0], int(counts.sum())
-
-        if span := self.field.trace.span:
-            return data, *rows(self._place.focus[0], span)
-        link_type = self.field.context.binding.link_type
-        ends = np.array([rows(*end)[0] for end in zip(self._place.focus, graph.ends(link_type), strict=True)])
-        graph.store(link_type, data).edge_label_index = to_tensor(np.tile(ends, 2), self.field.device)
-        return data, np.arange(len(regions)), 2 * len(regions)
-
-    def _build(self, region: Region) -> Any:
-        graph, device = self.graph, self.field.device
-        data = HeteroData() if graph.typed else Data()
-        ids = {"node": region.nodes, "edge": region.edges, "graph": np.array([self._place.member])}
-
-        def own(level: str, span: Span) -> Array:
-            return ids[level][slice(*ids[level].searchsorted([span.start, span.stop]))]
-
+    def assemble(self, edits: Edits) -> tuple[Any, Array, int]:
+        """The copies as one input to the model, the output row of each, and how many rows it will give."""
+        graph, device, copies = self.graph, self.field.device, len(edits)
+        kind, batched = HeteroData if graph.typed else Data, copies > 1 or isinstance(graph.data, Batch)
+        data = Batch(_base_cls=kind) if batched else kind()
+        numbers = np.empty(edits.nodes.shape, dtype=np.int64)
+        rows = {
+            ("graph", key): np.full(copies, self._place.member)
+            for key in [*graph.node_spans, *graph.edge_spans]
+        }
         for key, span in graph.node_spans.items():
-            graph.store(key, data).num_nodes = len(own("node", span))
+            own, store = _within(self.nodes, span), graph.store(key, data)
+            stays = edits.nodes[:, own]
+            numbers[:, own] = stays.cumsum().reshape(stays.shape) - 1
+            owners, positions = stays.nonzero()
+            rows["node", key], store.num_nodes = self.nodes[own][positions] - span.start, len(owners)
+            if batched:
+                store.batch = to_tensor(np.ascontiguousarray(owners), device)
+                store.ptr = to_tensor(owners.searchsorted(np.arange(copies + 1)), device)
         for key, span in graph.edge_spans.items():
-            edges, store = own("edge", span), graph.store(key, data)
-            pairs = zip(graph.ends(key), graph.edge_index[:, edges], strict=True)
-            store.edge_index = to_tensor(
-                np.array([own("node", end).searchsorted(row) for end, row in pairs]), device
-            )
-            if "adj_t" in graph.store(key):
-                store.edge_value = to_edge_index(graph.store(key).adj_t)[1][
-                    to_tensor(edges - span.start, device)
-                ]
+            own = _within(self.edges, span)
+            owners, positions = edits.edges[:, own].nonzero()
+            rows["edge", key] = self.edges[own][positions] - span.start
+            self._connect(data, key, numbers[owners, self._ends[:, own][:, positions]], rows["edge", key])
         for attribute in graph.attributes:
-            chosen = own(attribute.level, attribute.span)
-            tensor = graph.tensor(attribute).index_select(0, to_tensor(chosen - attribute.span.start, device))
-            if attribute.name == "x" and len(region.blank):
-                tensor[to_tensor(np.isin(chosen, region.blank), device)] = 0
-            graph.store(attribute.span.key, data)[attribute.name] = tensor
-        return data
+            span = attribute.span
+            tensor = graph.tensor(attribute).index_select(
+                0, to_tensor(rows[attribute.level, span.key], device)
+            )
+            if attribute.name == "x" and edits.blank.any():
+                own = _within(self.nodes, span)
+                tensor[to_tensor(np.flatnonzero(edits.blank[:, own][edits.nodes[:, own]]), device)] = 0
+            graph.store(span.key, data)[attribute.name] = tensor
+        if batched:
+            data._num_graphs = copies
+        if self.field.trace.level == "graph":
+            return data, np.arange(copies), copies
+        focus = numbers[:, self._focus]
+        if predicted := self.field.trace.span:
+            return data, focus[:, 0], len(rows["node", predicted.key])
+        links = graph.store(self.field.context.binding.link_type, data)
+        links.edge_label_index = to_tensor(np.tile(focus.T, 2), device)
+        return data, np.arange(copies), 2 * copies
+
+    def _connect(self, data: Any, key: Any, pairs: Array, edges: Array) -> None:
+        """Gives `data` its edges of one type, in the forms that the original has."""
+        graph, device = self.graph, self.field.device
+        original, store, edge_index = (
+            graph.store(key),
+            graph.store(key, data),
+            to_tensor(np.ascontiguousarray(pairs), device),
+        )
+        if "adj_t" in original:
+            size = [graph.store(span.key, data).num_nodes for span in reversed(graph.ends(key))]
+            values = to_edge_index(original.adj_t)[1][to_tensor(edges, device)]
+            store.adj_t = to_torch_csr_tensor(edge_index.flip(0), values, size)
+        if "edge_index" in original or "adj_t" not in original:
+            store.edge_index = edge_index

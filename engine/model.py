@@ -43,6 +43,9 @@ def copy_model(model: nn.Module, device: torch.device) -> nn.Module:
         if nn.parameter.is_lazy(parameter):
             raise GlassgraphError("The model has layers that were never initialised. Load its weights first.")
         parameter.requires_grad_(False)
+        if parameter.dtype is torch.float32 and not parameter.is_sparse:
+            # Weight decay leaves subnormal numbers, which change no output and slow a CPU down.
+            parameter.masked_fill_(parameter.abs() < torch.finfo(parameter.dtype).tiny, 0)
     for module in private.modules():
         if isinstance(module, MessagePassing):
             module.fuse, module.decomposed_layers = False, 1

@@ -65,7 +65,7 @@ class Items:
             return np.tile(field.outputs, (copies, 1))
         extra = len(self.of_element) + self.count
         if self._editor:
-            extra += len(self._editor.region.nodes) * field.trace.columns[1]["node"]
+            extra += len(self._editor.nodes) * field.trace.columns[1]["node"]
         elif self.over == "features":
             extra += sum(feed.tensor.numel() for feed in program.feeds) * program.plan.widest_projection
         results = np.empty((copies, field.outputs.shape[1]))
@@ -86,14 +86,9 @@ class Items:
         return to_array(outputs)[:, 0]
 
     def _deleted(self, editor: Editor, masks: Array) -> Array:
-        field, nothing = self.field, self.field.nodes[:0]
-        regions = [
-            editor.without(field.nodes[~mask], nothing)
-            if self.over == "nodes"
-            else editor.without(nothing, field.edges[~mask])
-            for mask in masks
-        ]
-        return to_array(editor.outputs(regions))
+        if self.over == "nodes":
+            return to_array(editor.outputs(editor.without_nodes(self.field.nodes, masks)))
+        return to_array(editor.outputs(editor.without_edges(self.field.edges, masks)))
 
     def scores(self, values: Array) -> Scores:
         """A value for each item, as scores. Both directions of a paired edge carry the pair's value."""

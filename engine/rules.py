@@ -5,6 +5,7 @@ the magnitude m = Σ |terms|, so the positive terms sum to (z + m) / 2 and the n
 A rule gives the share of a term t as t · per_value + |t| · per_magnitude, and the share that it absorbs.
 """
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Protocol
 
@@ -25,12 +26,17 @@ class Rule(Protocol):
     def shares(self, z: Tensor, magnitude: Tensor, layer: int) -> Shares: ...
 
 
+def _least(like: Tensor) -> float:
+    """A smaller sum counts as zero. Weight decay leaves such sums, and one over them would overflow."""
+    return math.sqrt(torch.finfo(like.dtype).tiny)
+
+
 def _stabilised(denominator: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
     """One over the stabilised denominator, and the stabiliser's share. At 0/0 it takes everything."""
     stabiliser = (
         (denominator >= 0).to(denominator.dtype).mul(2 * epsilon).sub(epsilon)
         if epsilon
-        else denominator == 0
+        else denominator.abs() < _least(denominator)
     )
     inverse = (denominator + stabiliser).reciprocal()
     return inverse, stabiliser * inverse
@@ -69,7 +75,7 @@ class AlphaBeta:
 
     def shares(self, z: Tensor, magnitude: Tensor, layer: int) -> Shares:
         positive, negative = z + magnitude, z - magnitude
-        has_positive, has_negative = positive > 0, negative < 0
+        has_positive, has_negative = positive > _least(z), negative < -_least(z)
         # Where one side is missing, the other takes everything.
         up = torch.where(has_positive, torch.where(has_negative, self.alpha / positive, 1 / positive), 0)
         down = torch.where(
@@ -87,5 +93,7 @@ class Excitation:
 
     def shares(self, z: Tensor, magnitude: Tensor, layer: int) -> Shares:
         positive = z + magnitude
-        inverse = torch.where(positive > 0, 1 / positive, 0)
-        return Shares(inverse, inverse, positive <= 0)
+        # Where all terms are negative, rounding leaves a little of them behind.
+        excited = positive > magnitude * (16 * torch.finfo(z.dtype).eps) + _least(z)
+        inverse = torch.where(excited, 1 / positive, 0)
+        return Shares(inverse, inverse, ~excited)

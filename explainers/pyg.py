@@ -73,7 +73,7 @@ def register_pyg(
         from torch_geometric.explain import Explainer
 
         editor = Editor(field)
-        data, [row], rows = editor.assemble([editor.region])
+        data, [row], rows = editor.assemble(editor.unedited)
         if _is_multiclass(field):
             mode, target = "multiclass_classification", [field.questions[0].target]
         elif field.context.binding.classifies:
@@ -107,13 +107,13 @@ def register_pyg(
 
 
 def _scores(field: Field, editor: Editor, result: Any) -> Scores:
-    scores, region = Scores(), editor.region
+    scores = Scores()
     if (mask := result.get("node_mask")) is not None:
         mask = to_array(mask)
-        mask = np.broadcast_to(mask, (len(region.nodes), mask.shape[1]))[
-            region.nodes.searchsorted(field.nodes)
+        mask = np.broadcast_to(mask, (len(editor.nodes), mask.shape[1]))[
+            editor.nodes.searchsorted(field.nodes)
         ]
         scores.node_scores, scores.feature_scores = mask.sum(1), mask if mask.shape[1] > 1 else None
     if (mask := result.get("edge_mask")) is not None:
-        scores.edge_scores = to_array(mask)[region.edges.searchsorted(field.edges)]
+        scores.edge_scores = to_array(mask)[editor.edges.searchsorted(field.edges)]
     return scores
