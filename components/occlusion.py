@@ -1,26 +1,16 @@
-"""The occlusion chart: the output as each method's top-ranked items are removed, against a random order."""
-
-from typing import Any
+"""The occlusion chart: the output as each pane's top-ranked items are removed, against both baselines."""
 
 from dash import Dash, Input, Output, html
 
 from ..engine.masking import Over
 from ..engine.removal import Removal
-from ..explainers.method import find
-from ..service.evidence import Evidence, Line
+from ..evaluation import Verdict
+from ..service.results import Ask
 from ..service.service import Service
-from .figures import (
-    CONTROL_COLOUR,
-    PANE_COLOURS,
-    Figure,
-    axis_title,
-    chart,
-    figure,
-    guarded_figure,
-    notice,
-    plain,
-)
-from .widgets import Painted, card, evidence_for, note, small_select
+from ..service.verdicts import Hearing
+from .figures import PANE_COLOURS, Figure, chart, guarded_figure, notice
+from .verdicts import curves_figure, pane_title
+from .widgets import Painted, asks_for, card, note, small_select
 
 
 def layout() -> html.Section:
@@ -31,7 +21,7 @@ def layout() -> html.Section:
     return card(
         "Occlusion",
         chart("occlusion", 214),
-        note("A faithful ranking falls faster than random."),
+        note("A faithful ranking moves the output sooner than both baselines."),
         tools=tools,
     )
 
@@ -45,43 +35,26 @@ def connect(app: Dash, service: Service) -> None:
         prevent_initial_call=True,
     )
     def show(painted: Painted, over: Over, removal: Removal) -> Figure:
-        return guarded_figure(lambda: _figure(evidence_for(service, painted), over, removal))
+        return guarded_figure(lambda: _figure(service, asks_for(service, painted), over, removal))
 
 
-def _figure(evidence: Evidence, over: Over, removal: Removal) -> Figure:
-    lines, control = evidence.occlusion(over, removal)
-    if control is None:
-        return notice("No finished pane scores nodes or edges.")
-    case, methods = evidence.subject.case, evidence.subject.view.methods
-    # Methods often agree exactly, so each line is thinner than the one under it.
-    traces = [
-        _trace(
-            find(method).title,
-            line,
-            color=PANE_COLOURS[methods.index(method)],
-            width=0.3 + 1.5 * (len(lines) - at),
+def _figure(service: Service, asks: list[Ask | None], over: Over, removal: Removal) -> Figure:
+    first = next((ask.subject for ask in asks if ask), None)
+    if first is None:
+        return notice("No pane has finished.")
+
+    def is_alike(ask: Ask) -> bool:
+        """Only explanations of one prediction share an axis and baselines."""
+        return all(
+            getattr(ask.subject, part) == getattr(first, part)
+            for part in ("case", "index", "target", "versus")
         )
-        for at, (method, line) in enumerate(lines.items())
+
+    alike = [ask if ask and is_alike(ask) else None for ask in asks]
+    judged = service.jobs.submit(Hearing(service.results, alike, over, removal, seeds=1).task()).result()
+    lines = [
+        (pane_title(pane, asks), PANE_COLOURS[pane], verdict)
+        for pane, verdict in judged.items()
+        if isinstance(verdict, Verdict)
     ]
-    traces.append(_trace("random", control, width=2, color=CONTROL_COLOUR, dash="dot"))
-    output = "logit" if case.is_classification else case.unit or "output"
-    return figure(
-        traces,
-        axis_title(f"top {over} {'masked' if removal == 'mask' else 'deleted'}")
-        | {"tickformat": ".0%", "showgrid": False, "zeroline": False},
-        axis_title(output if evidence.subject.versus is None else f"{output} difference")
-        | {"hoverformat": ".3~g"},
-        hovermode="x unified",
-    )
-
-
-def _trace(name: str, line: Line, **style: str | float) -> dict[str, Any]:
-    mode = "lines" if len(line.outputs) > 1 else "markers"
-    return {
-        "type": "scatter",
-        "mode": mode,
-        "name": plain(name),
-        "x": line.fractions,
-        "y": line.outputs,
-        "line": style,
-    }
+    return curves_figure(lines, "deletion", first) if lines else notice(str(next(iter(judged.values()))))

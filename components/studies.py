@@ -136,7 +136,8 @@ def _entry(study: Study, obstacle: str | None, is_chosen: bool) -> html.Button:
 
 def _field(setting: Setting, state: dict[str, str], splits: list[str]) -> Any:
     default = setting_text(setting.default)
-    common = {"id": {"study-setting": setting.name}, "label": setting.name, "size": "xs"}
+    common: dict[str, Any] = {"id": {"study-setting": setting.name}, "label": setting.name, "size": "xs"}
+    common |= {"description": setting.description, "inputWrapperOrder": ["label", "input", "description"]}
     choices = {"split": [*splits, "all"]}.get(setting.name, setting.choices)
     value = state.get(setting.name, default)
     if setting.kind == "boolean":
@@ -147,11 +148,7 @@ def _field(setting: Setting, state: dict[str, str], splits: list[str]) -> Any:
         )
     else:
         field = dmc.TextInput(value=value, placeholder=default or "default", **common)
-    return html.Div(
-        field,
-        title=setting.description,
-        className="wide" if setting.kind in ("array", "string") and not choices else "",
-    )
+    return field
 
 
 def _behind(service: Service, case: str, name: str, given: dict[str, Any], chart: int, row: Any) -> Any:

@@ -133,7 +133,7 @@ def _points(rows: pd.DataFrame, chart: Chart) -> tuple[Figure, int]:
 
 def _grid(rows: pd.DataFrame, chart: Chart) -> tuple[Figure, int]:
     (x, across), (y, down) = (pd.factorize(rows[column]) for column in (chart.x, chart.y))
-    form = ".0%" if chart.value in SHARES else ","
+    form = ".0%" if chart.value in SHARES else ",.2~f"
     places: list[list[int | None]] = [[None] * len(across) for _ in down]
     for column, line, row in zip(x, y, rows.index, strict=True):
         places[line][column] = row
@@ -143,11 +143,11 @@ def _grid(rows: pd.DataFrame, chart: Chart) -> tuple[Figure, int]:
         "customdata": places,
         "colorscale": [[0, "#f3f3f1"], [1, PANE_COLOURS[0]]],
         "zmin": 0,
-        "zmax": 1 if chart.value in SHARES else float(rows[chart.value].max()),
+        "zmax": max(1.0, float(rows[chart.value].max())),
         "showscale": False,
         "xgap": 2,
         "ygap": 2,
-        "texttemplate": f"%{{z:{form}}}" if len(across) <= 16 else "",
+        "texttemplate": f"%{{z:{form}}}" if len(across) <= 26 else "",
         "hovertemplate": f"%{{y}}, %{{x}}: %{{z:{form}}}<extra></extra>",
     }
     axes = [

@@ -20,7 +20,17 @@ def render(report: Report) -> list[Any]:
         [_chart(report, at, chart) for at, chart in enumerate(report.charts)], className="study-charts"
     )
     tables = [_table(report, name, is_open=not at) for at, name in enumerate(report.tables)]
-    return [card("Findings", findings, tools=save), charts, *tables]
+    hints = ["Click a bar or a point to see the predictions behind it."] * bool(report.behind)
+    hints += [NETWORK_KEY] * any(chart.kind == "network" for chart in report.charts)
+    # A main table whose columns need explaining is the result itself, and the charts only illustrate it.
+    leading = int(bool(find(report.study).columns))
+    return [
+        card("Findings", findings, tools=save),
+        *tables[:leading],
+        note(" ".join(hints)),
+        charts,
+        *tables[leading:],
+    ]
 
 
 def _chart(report: Report, position: int, chart: Chart) -> html.Section:
@@ -32,10 +42,8 @@ def _chart(report: Report, position: int, chart: Chart) -> html.Section:
         responsive=True,
         style={"height": height},
     )
-    words = [chart.note, NETWORK_KEY if chart.kind == "network" else ""]
-    if chart.table in report.behind:
-        words.append("Click to see what is behind a mark.")
-    return card(chart.title, graph, note(" ".join(filter(None, words))))
+    wide = {"gridColumn": "1 / -1"} if chart.kind == "grid" and height > 420 else {}
+    return card(chart.title, graph, note(chart.note), style=wide)
 
 
 def _table(report: Report, name: str, is_open: bool) -> html.Details:

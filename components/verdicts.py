@@ -140,7 +140,7 @@ def _line(pane: int, asks: list[Ask | None], verdict: Verdict | str | None) -> h
         whom = "the other panes" if rho >= 0.7 and len(verdict.agreement) > 1 else pane_title(other, asks)
         words.append(f"{verb} {whom}.")
     button = html.Button("Numbers", id={"judged": pane}, className="quiet")
-    return html.P([_grade(verdict), " ", " ".join(words), button], className="judgement")
+    return html.P([_grade(verdict), html.Span(" ".join(words)), button], className="judgement")
 
 
 def _numbers(pane: int, asks: list[Ask | None], verdict: Verdict | str) -> Any:

@@ -182,14 +182,34 @@ def _findings(tables: dict[str, pd.DataFrame], chosen: int, tested: int) -> list
 def _charts(tables: dict[str, pd.DataFrame], share: float) -> list[Chart]:
     title = f"Accuracy with {share:.0%} of the features zeroed"
     note = "Each row zeroes one class's features."
-    charts = [Chart("grid", title, "accuracy", "class", "zeroed", value="accuracy", note=note)]
-    for name in tables["features"]["class"].unique()[:_MOST_CHARTED]:
-        where = {"class": name}
-        charts += [
-            Chart("bars", f"{name}: own features", "features", "feature", "relevance", where=where, most=15),
-            Chart("lines", f"{name}: without them", "curves", "zeroed", "accuracy", "line", where=where),
-        ]
-    return charts
+    classes = [{"class": name} for name in tables["features"]["class"].unique()[:_MOST_CHARTED]]
+    return [
+        Chart("grid", title, "accuracy", "class", "zeroed", value="accuracy", note=note),
+        *(
+            Chart(
+                "lines",
+                f"Without the features of {own['class']}",
+                "curves",
+                "zeroed",
+                "accuracy",
+                "line",
+                where=own,
+            )
+            for own in classes
+        ),
+        *(
+            Chart(
+                "bars",
+                f"The features of {own['class']}",
+                "features",
+                "feature",
+                "relevance",
+                where=own,
+                most=15,
+            )
+            for own in classes
+        ),
+    ]
 
 
 CLASS_FEATURES = Study(

@@ -1,6 +1,5 @@
 """Three methods on outbreaks, whose true causes are known (Baldassarre & Azizpour 2019)."""
 
-import math
 import random
 from typing import Any
 
@@ -254,6 +253,13 @@ def _generate(settings: OutbreakSettings) -> Data:
     return graph
 
 
+def _places(contacts: nx.Graph) -> dict[int, Any]:
+    # Nodes that no path joins are drawn a few steps apart.
+    steps = np.minimum(nx.floyd_warshall_numpy(contacts), 5)
+    lengths = {node: dict(zip(contacts, row, strict=True)) for node, row in zip(contacts, steps, strict=True)}
+    return dict(nx.kamada_kawai_layout(contacts, lengths))
+
+
 def _outbreak(case: Case, settings: OutbreakSettings, _: list[Any], progress: Progress) -> Report:
     graph = _generate(settings)
     infected, contacts = _infected(graph), nx.Graph(graph.edge_index.T.tolist())
@@ -266,10 +272,10 @@ def _outbreak(case: Case, settings: OutbreakSettings, _: list[Any], progress: Pr
     is_sick = outputs[:, 0] > 0 if outputs.shape[1] == 1 else outputs.argmax(1) == SICK
     nearest = list(nx.single_source_shortest_path_length(contacts, node))
     drawn = contacts if settings.nodes <= _MOST_DRAWN else contacts.subgraph(nearest[:_MOST_DRAWN])
-    places = nx.spring_layout(drawn, k=2 / math.sqrt(len(drawn)), iterations=200, seed=0)
+    places = _places(drawn)
     network, charts, story = _side_by_side(new, index, places, "network")
     findings = [
-        f"Of {settings.nodes:,} nodes, {len(infected):,} are newly infected. The model is right about "
+        f"Of {settings.nodes:,} nodes, {len(infected):,} are newly infected. The model is right for "
         f"{(is_sick == to_array(graph.y)).mean():.1%} of all nodes.",
         story[0].upper() + story[1:],
     ]

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from itertools import product
 from time import perf_counter
 from typing import Any
 
@@ -14,7 +15,7 @@ from ..engine.masking import Over
 from ..engine.removal import Removal
 from ..errors import GlassgraphError
 from ..evaluation.curves import Trial, item_scores
-from ..evaluation.ranks import rank_correlation
+from ..evaluation.ranks import midranks, rank_correlation
 from ..evaluation.truth import true_items, truth_scores
 from ..evaluation.verdict import is_seeded, reseeded
 from ..explanation import Explanation
@@ -24,6 +25,8 @@ POINTS = 21
 RANDOM_ORDERS = 10
 SALIENT = 0.01
 """Pope et al.'s threshold, as a share of the highest score."""
+
+Pair = tuple[str, str, float]
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,7 @@ class Examination:
         self._structure = (
             math.nan if structure is None else trial.sweeps(trial.ranks(structure)[None]).merits[0, 0]
         )
+        self._ranked: dict[str, Array] = {}
         self._truth = true_items(trial.items, case.graph(index))
 
     def explain(self, entrant: Entrant, case: Case | None = None, **changes: Any) -> Explanation:
@@ -76,7 +80,14 @@ class Examination:
         found |= self._faithfulness(self.trial.ranks(importance)) | self._against_truth(entrant, explanation)
         if variants:
             found |= self._focus(entrant, importance) | self._checks(entrant, explanation, *variants)
+        self._ranked[entrant.name] = midranks(importance)
         return found
+
+    def agreement(self) -> list[Pair]:
+        """Spearman's ρ between each two of the entrants that were measured, and that rank anything."""
+        ranked = {name: ranks for name, ranks in self._ranked.items() if np.ptp(ranks)}
+        values = np.corrcoef(list(ranked.values())).ravel().tolist() if ranked else []
+        return [(*pair, value) for pair, value in zip(product(ranked, ranked), values, strict=True)]
 
     def _faithfulness(self, ranks: Array) -> dict[str, float]:
         trial, question = self.trial, self._question
@@ -128,11 +139,12 @@ class Examination:
         items = self.trial.items
         own = item_scores(items, explanation)
         seed = {"seed": reseeded(explanation.settings, 1)["seed"]} if is_seeded(entrant.method) else {}
-        again, unlearned = self.explain(entrant, noisy, **seed), self.explain(entrant, blank)
-        found = {
-            "stability": rank_correlation(own, item_scores(items, again)),
-            "randomised": _likeness(own, item_scores(items, unlearned)),
-        }
+        found = {"stability": rank_correlation(own, item_scores(items, self.explain(entrant, noisy, **seed)))}
+        if entrant.method == "graphmask":
+            # Its gates would have to be fitted to the untrained model first.
+            return found
+        unlearned = self.explain(entrant, blank)
+        found["randomised"] = _likeness(own, item_scores(items, unlearned))
         if explanation.feature_scores is not None and unlearned.feature_scores is not None:
             before, after = (to_array(e.feature_scores.to_dense().sum(0)) for e in (explanation, unlearned))
             used = (before != 0) | (after != 0)

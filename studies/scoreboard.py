@@ -14,11 +14,11 @@ from ..engine.masking import Over
 from ..engine.removal import Removal
 from ..errors import GlassgraphError
 from ..explainers.method import find
-from . import variants
+from . import needs, variants
 from .estimates import combined, interval, mean, share
-from .measures import Entrant, Examination
+from .measures import Entrant, Examination, Pair
 from .report import Chart, Report
-from .sampling import Count, SampleSettings, sample
+from .sampling import Count, SampleSettings, draw, sample
 from .study import Study
 
 BASELINES = ("structure", "random")
@@ -36,6 +36,7 @@ _MEASURES = {
 """In the table's order, each with the range that it can take."""
 
 Row = dict[str, Any]
+Part = tuple[list[Row], list[Pair]]
 
 
 class ScoreboardSettings(SampleSettings):
@@ -44,16 +45,17 @@ class ScoreboardSettings(SampleSettings):
         (), description="Such as lrp, lrp:rule=gamma, lime:samples=500. By default, all that apply."
     )
     over: Literal["nodes", "edges", "features"] | None = setting(
-        None, description="What is ranked. By default nodes, unless only edges can be masked or have a truth."
+        None,
+        description="What is ranked. By default nodes, unless they are alike or only edges have a truth.",
     )
     removal: Removal = setting(
         "mask", description="Mask keeps degrees; delete edits the graph, and is slower."
     )
-    keep: float = setting(
-        0.2, gt=0, lt=1, description="For fidelity: the share of items that an explanation is."
-    )
-    checks: bool = setting(
-        True, description="Also sparsity, contrastivity, stability and randomisation: four times the work."
+    keep: float = setting(0.2, gt=0, lt=1, description="For fidelity: the share of items in an explanation.")
+    checks: int = setting(
+        20,
+        ge=0,
+        description="How many of them get the slower measures, from sparsity to randomisation.",
     )
 
     @field_validator("methods", mode="before")
@@ -63,16 +65,19 @@ class ScoreboardSettings(SampleSettings):
 
 
 def _over(case: Case, settings: ScoreboardSettings) -> Over:
-    graph = case.graph(case.default_index)
-    has_features = case.field(case.default_index, perturbed=True).trace.columns[1]["node"]
-    by_edges = not has_features or ("edge_truth" in graph and "node_truth" not in graph)
-    return settings.over or ("edges" if by_edges else "nodes")
+    trace = needs.trace_of(case).replayed
+    data = trace.graph.data
+    # Where every node has the same features, the model reads only the edges.
+    is_blank = not trace.graph.typed and "x" in data and bool((data.x == data.x[:1]).all())
+    by_edges = not trace.columns[1]["node"] or ("edge_truth" in data and "node_truth" not in data)
+    return settings.over or ("edges" if by_edges or (is_blank and trace.taps) else "nodes")
 
 
 def _entrants(case: Case, settings: ScoreboardSettings) -> list[Entrant]:
     names = list(settings.methods)
     if not names:
-        names = [name for name, obstacle in case.methods().items() if not obstacle and name not in BASELINES]
+        skipped = {*BASELINES, *(() if case.has_gates else ("graphmask",))}
+        names = [name for name, obstacle in case.methods().items() if not obstacle and name not in skipped]
         names += [f"lrp:rule={rule}" for rule in _OTHER_RULES if "lrp" in names]
     over, entrants = _over(case, settings), []
     for name in dict.fromkeys([*names, *(BASELINES if over != "features" else ())]):
@@ -87,18 +92,18 @@ def _entrants(case: Case, settings: ScoreboardSettings) -> list[Entrant]:
     return entrants
 
 
-def _work(case: Case, settings: ScoreboardSettings, indices: list[Any], progress: Progress) -> list[Row]:
+def _work(case: Case, settings: ScoreboardSettings, indices: list[Any], progress: Progress) -> Part:
     entrants, over, done = _entrants(case, settings), _over(case, settings), 0.0
 
     def pulse(_: float) -> None:
         progress(done)
 
-    others = None
-    if settings.checks:
+    checked, others = set(draw(sample(case, settings), settings.checks, settings.seed)), None
+    if not checked.isdisjoint(indices):
         pulse(0)
-        noisy = variants.jittered(case, sample(case, settings), settings.seed)
-        others = noisy, variants.untrained(case, settings.seed)
+        others = variants.jittered(case, checked, settings.seed), variants.untrained(case, settings.seed)
     rows: list[Row] = []
+    pairs: list[Pair] = []
     unrankable: dict[str, str | None] = {}
     for position, index in enumerate(indices):
         examination = Examination(case, index, over, settings.removal, settings.keep, settings.seed, pulse)
@@ -110,11 +115,13 @@ def _work(case: Case, settings: ScoreboardSettings, indices: list[Any], progress
                 if entrant.name not in unrankable:
                     # Untimed: the first call plans the model, and trains a method that learns.
                     unrankable[entrant.name] = examination.why_unrankable(entrant)
-                reason = unrankable[entrant.name]
-                rows.append(row | ({"refusal": reason} if reason else examination.measure(entrant, others)))
+                if reason := unrankable[entrant.name]:
+                    raise GlassgraphError(reason)
+                rows.append(row | examination.measure(entrant, others if index in checked else None))
             except GlassgraphError as error:
                 rows.append(row | {"refusal": str(error)})
-    return rows
+        pairs += examination.agreement()
+    return rows, pairs
 
 
 def _characterisation(plus: Array, minus: Array, scale: Array) -> Array:
@@ -139,8 +146,8 @@ def _summary(case: Case, method: str, rows: pd.DataFrame) -> Row:
     return summary
 
 
-def _conclude(case: Case, settings: ScoreboardSettings, parts: list[list[Row]]) -> Report:
-    everything = pd.DataFrame([row for part in parts for row in part])
+def _conclude(case: Case, settings: ScoreboardSettings, parts: list[Part]) -> Report:
+    everything = pd.DataFrame([row for rows, _ in parts for row in rows])
     over = _over(case, settings)
     if "deletion_gain" not in everything:
         raise GlassgraphError(
@@ -154,6 +161,11 @@ def _conclude(case: Case, settings: ScoreboardSettings, parts: list[list[Row]]) 
     scores = pd.DataFrame([_summary(case, method, rows) for method, rows in groups.items()])
     scores = scores.sort_values("deletion_gain", ascending=False, kind="stable", ignore_index=True)
     tables = {"scores": scores, "predictions": measured.drop(columns="scale")}
+    pairs = pd.DataFrame(
+        [pair for _, pairs in parts for pair in pairs], columns=["first", "second", "spearman"]
+    )
+    order = pd.MultiIndex.from_product([scores["method"]] * 2, names=["first", "second"])
+    tables["agreement"] = pairs.groupby(["first", "second"]).mean().reindex(order).reset_index()
     left_out = [
         {"method": method, "predictions": len(rows), "reason": rows["refusal"].iloc[0]}
         for method, rows in everything[~is_measured].groupby("method", sort=False)
@@ -168,14 +180,16 @@ def _conclude(case: Case, settings: ScoreboardSettings, parts: list[list[Row]]) 
         "kendall_tau": ("True shares found", "Kendall's τ: 1 is perfect, and 0 is chance."),
         "characterisation": ("Characterisation", f"The top {settings.keep:.0%} are both needed and enough."),
     }
+    agreement = Chart("grid", "Which methods agree", "agreement", "second", "first", value="spearman")
     return Report(
-        _findings(scores, measured["index"].nunique(), how),
+        _findings(scores, measured, how),
         tables,
         [
             Chart("bars", title, "scores", "method", y, note=note)
             for y, (title, note) in notes.items()
             if y in scores
-        ],
+        ]
+        + [agreement],
         {
             "scores": [
                 groups[name].sort_values("deletion_gain")["index"].tolist() for name in scores["method"]
@@ -184,7 +198,8 @@ def _conclude(case: Case, settings: ScoreboardSettings, parts: list[list[Row]]) 
     )
 
 
-def _findings(scores: pd.DataFrame, count: int, how: str) -> list[str]:
+def _findings(scores: pd.DataFrame, measured: pd.DataFrame, how: str) -> list[str]:
+    count = measured["index"].nunique()
     findings = [f"Measured on {count:,} predictions, with {how}. Ranges are 95% intervals."]
     # A method that refused some predictions was measured on others than its rivals were.
     methods = scores[~scores["method"].isin(BASELINES) & (scores["predictions"] == count)]
@@ -203,8 +218,10 @@ def _findings(scores: pd.DataFrame, count: int, how: str) -> list[str]:
     for name, words in (("auroc", "AUROC"), ("kendall_tau", "Kendall's τ")):
         if name in methods and methods[name].notna().any():
             best = methods.loc[methods[name].idxmax()]
+            known = measured.dropna(subset=name)["index"].nunique()
             findings.append(
-                f"{best['method']} is closest to the truth: {words} {interval(best, name, '.3f')}."
+                f"{best['method']} is closest to the truth, which {known:,} of them have: "
+                f"{words} {interval(best, name, '.3f')}."
             )
     return findings
 
@@ -218,6 +235,7 @@ SCOREBOARD = Study(
     tables={
         "scores": "Each method's mean measures, with 95% intervals.",
         "predictions": "Each method's measures on each prediction.",
+        "agreement": "The mean rank correlation between each two methods.",
         "left_out": "Methods that could not be measured on some predictions, and why.",
     },
     columns={

@@ -38,7 +38,7 @@ def untrained(case: Case, seed: int) -> Case:
         return case.with_model(model)
 
 
-def jittered(case: Case, indices: Sequence[Any], seed: int) -> Case:
+def jittered(case: Case, indices: Collection[Any], seed: int) -> Case:
     """Each real-valued node feature is scaled by a few percent, so zeros stay zero."""
     data = case.data.to_data_list() if isinstance(case.data, Batch) and case.level == "graph" else case.data
     splits = None
