@@ -1,40 +1,35 @@
 // Paints a scene into the panes. It works on the Cytoscape instances themselves: a trip through React for
 // every element would cost more than the explanation does.
 (function (glassgraph) {
-  const SHAPES = ["ellipse", "round-rectangle", "diamond", "triangle", "hexagon", "pentagon"];
   const SHAPE_SIGNS = ["●", "■", "◆", "▲", "⬢", "⬟"];
   const MARGIN = 26;
   const MOST_STRETCH = 1.35;
-  const FONT_PIXELS = 11;
 
   let scene = null;
+  let look = {};
   let shown = [];
   let linking = false;
 
   const part = (pane, name) => pane.root.querySelector(`.pane-${name}`);
-  const edgeId = (edge) => `${edge.source}-${edge.target}`;
   const allPanes = () =>
     [...document.querySelectorAll(".pane")].map((root) => ({ root, cy: root.querySelector(".pane-graph")?._cyreg?.cy }));
+  // Molecules are aligned with each other, and so move together. Another node's field has its own layout.
+  const companions = (pane) => shown.filter((other) => other.frame === pane.frame);
 
-  function adopt(pane) {
-    const { cy } = pane;
+  function adopt({ root, cy }) {
     if (cy.scratch("adopted")) return;
     cy.scratch("adopted", true);
+    const pane = () => shown.find((one) => one.cy === cy);
     // The Dash wrapper reports each of these to React, which then compares every element.
-    cy.removeListener("add remove tap mouseover mouseout viewport resize");
-    cy.on("tap", "node", (event) => tapped(event.target.data("node"), event.originalEvent));
-    cy.on("mouseover", "node, edge", (event) => hover(event.target));
-    cy.on("mouseout", "node, edge", () => hover(null));
-    cy.on("viewport", () => linking || look({ zoom: cy.zoom(), pan: cy.pan() }));
+    cy.removeListener("add remove tap mouseover mouseout viewport resize cxttap");
+    cy.on("viewport", () => linking || !pane() || turn(pane(), { zoom: cy.zoom(), pan: cy.pan() }));
     // Cytoscape remembers where its box is, and misses clicks once something above has moved it.
     cy.container().addEventListener("pointerenter", () => cy.renderer().invalidateContainerClientCoordsCache());
-    cy.container().addEventListener("pointerleave", () => hover(null));
-    new ResizeObserver(() => cy.container().clientWidth && measure(pane) && fit()).observe(cy.container());
-  }
-
-  function tapped(node, event) {
-    if (node.opens === null || event.shiftKey) glassgraph.inspect(node.id);
-    else glassgraph.change({ index: node.opens });
+    new ResizeObserver(() => cy.container().clientWidth && measure({ cy }) && scene && draw(true)).observe(cy.container());
+    const layer = glassgraph.shape("svg", { "aria-hidden": true });
+    layer.append(glassgraph.shape("g", {}));
+    part({ root }, "under").append(layer);
+    glassgraph.listen(cy, root, pane);
   }
 
   // Tells Cytoscape of a new size, and says whether there was one.
@@ -46,14 +41,18 @@
     return true;
   }
 
-  function look({ zoom, pan }) {
+  function turn(pane, { zoom, pan }) {
     linking = true;
-    shown.forEach(({ cy }) => cy.viewport({ zoom, pan: { ...pan } }));
+    for (const other of companions(pane)) {
+      other.cy.viewport({ zoom, pan: { ...pan } });
+      const transform = `translate(${pan.x} ${pan.y}) scale(${other.stretch.map((factor) => factor * zoom)})`;
+      part(other, "under").querySelector("g").setAttribute("transform", transform);
+    }
     linking = false;
-    hover(null);
+    glassgraph.hover(null);
   }
 
-  function spans({ nodes }) {
+  function spans(nodes) {
     return ["x", "y"].map((axis) => {
       const [low, high] = [Math.min, Math.max].map((end) => end(...nodes.map((node) => node[axis])));
       return { middle: (low + high) / 2, size: high - low };
@@ -61,172 +60,106 @@
   }
 
   // A network's distances mean little, so it may lean towards the pane's shape. A molecule's angles may not.
-  function stretched(drawing, cy) {
-    const [x, y] = spans(drawing);
-    if (drawing.molecule || !x.size || !y.size) return drawing;
+  function stretchOf(drawing, cy) {
+    const [x, y] = spans(drawing.nodes);
+    if (drawing.molecule || !x.size || !y.size) return [1, 1];
     const wider = (cy.width() - MARGIN) / cy.height() / (x.size / y.size);
-    const [across, down] = [wider, 1 / wider].map((factor) => Math.min(Math.max(factor, 1), MOST_STRETCH));
-    return { ...drawing, nodes: drawing.nodes.map((node) => ({ ...node, x: node.x * across, y: node.y * down })) };
+    return [wider, 1 / wider].map((factor) => Math.min(Math.max(factor, 1), MOST_STRETCH));
   }
 
-  function wholeView() {
-    const { cy } = shown[0];
-    const [x, y] = spans(scene.drawing);
-    const room = (pixels, size) => Math.max(pixels - 2 * MARGIN, MARGIN) / (size + 16);
-    const zoom = Math.min(scene.drawing.molecule ? 1.6 : 1.3, room(cy.width() - MARGIN, x.size), room(cy.height(), y.size));
+  function wholeView(pane) {
+    const { cy, drawing } = pane;
+    const [x, y] = spans(companions(pane).flatMap((other) => other.drawing.nodes));
+    const room = (pixels, size) => Math.max(pixels - 2 * MARGIN, MARGIN) / (size + (drawing.molecule ? 36 : 16));
+    const zoom = Math.min(drawing.molecule ? 1.6 : 1.3, room(cy.width() - MARGIN, x.size), room(cy.height(), y.size));
     return { zoom, pan: { x: cy.width() / 2 - x.middle * zoom, y: cy.height() / 2 - y.middle * zoom } };
   }
 
-  function fit() {
-    if (scene) look(wholeView());
-  }
+  const fit = () => shown.forEach((pane) => turn(pane, wholeView(pane)));
 
-  // The ring and the readout lie above the canvas, so hovering repaints nothing.
-  function hover(target) {
-    for (const pane of shown) {
-      const twin = target && pane.cy.$id(target.id());
-      pane.root.classList.toggle("hovering", Boolean(twin?.length));
-      if (!twin?.length) continue;
-      const { x, y } = twin.isNode() ? twin.renderedPosition() : twin.renderedMidpoint();
-      const size = twin.isNode() ? twin.renderedOuterWidth() + 8 : 12;
-      part(pane, "ring").style.cssText = `left:${x}px;top:${y}px;width:${size}px;height:${size}px`;
-      const { title, note } = twin.data("node") ?? twin.data("edge");
-      const { score, remark } = twin.data();
-      part(pane, "readout").replaceChildren(
-        glassgraph.element("readout-title", title),
-        glassgraph.element("readout-score", score === null ? "no score" : glassgraph.number(score)),
-        glassgraph.element("readout-note", [remark, note].filter(Boolean).join(" · ")),
-      );
-    }
-  }
-
-  function trace(walk) {
-    for (const { cy } of shown) {
-      cy.batch(() => {
-        cy.elements(".traced, .dimmed").removeClass("traced dimmed");
-        if (!walk) return;
-        const steps = walk.slice(1).map((node, at) => {
-          const forwards = cy.$id(`${walk[at]}-${node}`);
-          return forwards.length || scene.drawing.directed ? forwards : cy.$id(`${node}-${walk[at]}`);
-        });
-        const path = [...walk.map((node) => cy.$id(String(node))), ...steps].reduce((all, one) => all.union(one));
-        path.addClass("traced");
-        cy.elements().difference(path).not(".stroke").addClass("dimmed");
-      });
-    }
-  }
-
-  function shading(heat, kind, at) {
-    const scores = heat?.[kind];
-    const score = scores ? scores.values[at] : null;
-    return { score, remark: scores?.remarks[at] ?? "", ...glassgraph.shade(score, scores?.limit, heat ?? {}) };
-  }
-
-  function elements(drawing, heat, { zoom, pan }) {
-    const kind = drawing.molecule ? "molecule" : "network";
-    const shades = drawing.nodes.map((_, at) => shading(heat, "nodes", at));
-    // Marks shrink more slowly than the picture, so that a wide field stays legible.
-    const scale = drawing.molecule ? 1 : Math.max(1, zoom ** -0.45);
-    const edgeShades = drawing.edges.map((_, at) => shading(heat, "edges", at));
-    const strongestEdge = ({ id }) =>
-      Math.max(0, ...drawing.edges.map((edge, at) => (edge.source === id || edge.target === id) * edgeShades[at].strength));
-    const marks = drawing.nodes.map((node, at) => {
-      const { strength } = shades[at];
-      return { ...node, rank: heat?.nodes ? strength : strongestEdge(node), size: scale * (node.focus ? 32 : 19 + 9 * strength) };
-    });
-    const sides = { left: -pan.x / zoom, right: (shown[0].cy.width() - pan.x) / zoom };
-    const labels = drawing.molecule
-      ? marks.map(({ label }) => ({ label }))
-      : glassgraph.placeLabels(marks, FONT_PIXELS / zoom, sides);
-    const nodes = drawing.nodes.map((node, at) => {
-      return {
-        classes: `${kind}${node.focus ? " focus" : ""}${shades[at].dark ? " dark" : ""}`,
-        position: { x: node.x, y: node.y },
-        data: {
-          ...shades[at],
-          id: String(node.id),
-          node,
-          ...labels[at],
-          shape: SHAPES[node.type % SHAPES.length],
-          size: marks[at].size,
-          font: FONT_PIXELS / zoom,
-        },
-      };
-    });
-    const edges = drawing.edges.map((edge, at) => {
-      const shade = edgeShades[at];
-      const faint = shade.score === null || shade.faint;
-      const curved = drawing.directed || edge.source === edge.target;
-      return {
-        classes: `${kind}${faint ? " faint" : ""}${curved ? " curved" : ""}`,
-        data: {
-          ...shade,
-          id: edgeId(edge),
-          source: String(edge.source),
-          target: String(edge.target),
-          edge,
-          size: scale * (faint ? 1.3 : 1.6 + 5 * shade.strength),
-        },
-      };
-    });
-    const strokes = drawing.strokes.map(({ source, target, points: [x1, y1, x2, y2] }, at) => ({
-      classes: "stroke",
-      data: { id: `stroke-${at}`, source: String(source), target: String(target), from: `${x1}px ${y1}px`, to: `${x2}px ${y2}px` },
-    }));
-    const [source, target] = drawing.nodes.filter((node) => node.focus).map((node) => String(node.id));
-    const link = target ? [{ classes: "link", data: { id: "link", source, target } }] : [];
-    return [...nodes, ...edges, ...strokes, ...link];
-  }
-
-  function describe(pane, content, drawing) {
-    pane.root.dataset.method = content.method;
-    pane.root.dataset.state = content.state;
-    part(pane, "title").textContent = content.title;
-    part(pane, "changed").textContent = content.changed;
-    part(pane, "message").textContent = content.message ?? "";
+  function describe(pane) {
+    const { root, content } = pane;
+    const { heat } = content;
+    const edges = glassgraph.showsEdges(content, look) && glassgraph.edgeScores(heat, look.layer);
+    Object.assign(root.dataset, { method: content.method, state: content.state, entry: content.entry, stage: content.stage, editable: content.editable });
+    for (const name of ["title", "changed", "caption", "message", "meaning"]) part(pane, name).textContent = content[name] ?? "";
+    part(pane, "caption").title = content.caption;
+    part(pane, "stage").ariaLabel = `${content.title}: heat map. Arrow keys go through the nodes, Enter explains one, M opens its menu.`;
+    root.querySelector('[data-action="pin"]').textContent = content.pinned ? "Unpin" : "Pin";
     part(pane, "bar").style.width = `${100 * content.fraction}%`;
-    part(pane, "meaning").textContent = content.meaning;
-    part(pane, "facts").replaceChildren(...(content.heat?.facts ?? []).map((fact) => glassgraph.element("fact", fact)));
-    const nouns = drawing.molecule ? ["atoms", "bonds"] : ["nodes", "edges"];
-    part(pane, "legend").replaceChildren(...(content.heat ? glassgraph.legend(content.heat, nouns) : []));
+    const nouns = scene.drawings[content.drawing].molecule ? ["atoms", "bonds"] : ["nodes", "edges"];
+    const facts = [...(heat?.facts ?? []), ...(edges?.which ? [heat.gated ? edges.which : `${nouns[1]}: ${edges.which}`] : [])];
+    const verdicts = (heat?.verdicts ?? []).map(([tone, text]) => glassgraph.element(`fact ${tone}`, text));
+    part(pane, "facts").replaceChildren(...verdicts, ...facts.map((fact) => glassgraph.element("fact", fact)));
+    const rows = [[nouns[0], heat?.nodes], [nouns[1], edges]];
+    const colours = glassgraph.palette(scene, heat);
+    const kept = scene.kept_key.map(([words, step]) => [words, step ? colours[step] : "var(--faint)"]);
+    const legend = heat?.gated ? [glassgraph.element("swatches", ...glassgraph.swatches(kept))] : glassgraph.legend(colours, rows);
+    part(pane, "legend").replaceChildren(...legend);
   }
 
-  function caption({ nodes, types, hidden_nodes, hidden_edges }) {
+  function caption() {
+    const { nodes, types, hidden_nodes, hidden_edges } = scene.drawings[0];
     const keys = types.map((type, at) => `${SHAPE_SIGNS[at % SHAPE_SIGNS.length]} ${type}`);
     if (nodes.some((node) => node.focus)) keys.push("◉ explained");
-    if (hidden_nodes) keys.push(`The ${nodes.length} most relevant nodes; ${hidden_nodes} hidden`);
-    else if (hidden_edges) keys.push(`${hidden_edges} weak edges hidden`);
-    document.getElementById("drawing-key").replaceChildren(...keys.map((key) => glassgraph.element("", key)));
+    if (hidden_nodes) keys.push(`${nodes.length} nodes drawn, ${hidden_nodes.toLocaleString("en")} hidden`);
+    else if (hidden_edges) keys.push(`${hidden_edges.toLocaleString("en")} weak edges hidden`);
+    const resize = (label, count) => glassgraph.button(label, () => glassgraph.change({ nodes: count }));
+    document.getElementById("drawing-key").replaceChildren(
+      ...keys.map((key) => glassgraph.element("", key)),
+      ...(scene.more ? [resize("Show more", scene.more)] : []),
+      ...(scene.view.nodes ? [resize("Show fewer", null)] : []),
+    );
   }
 
-  const places = (drawing) => JSON.stringify(drawing.nodes.map(({ id, x, y }) => [id, x, y]));
+  function decorate(pane, colours) {
+    const { contours, walks } = pane.content;
+    const filled = ({ path, step }) => glassgraph.shape("path", { d: path, fill: colours[step], class: "contour" });
+    const line = ({ path, step, width }) => glassgraph.shape("path", { d: path, stroke: colours[step], "stroke-width": width, class: "walk" });
+    part(pane, "under").querySelector("g").replaceChildren(...(look.top ? [] : contours.map(filled)), ...walks.slice(0, look.top ?? undefined).map(line));
+  }
 
-  function paint(next) {
-    const before = scene && places(scene.drawing);
-    const panes = allPanes();
-    scene = next;
-    shown = panes.slice(0, scene.panes.length);
-    document.getElementById("panes").dataset.count = shown.length;
-    shown.forEach((pane, at) => describe(pane, scene.panes[at], scene.drawing));
-    caption(scene.drawing);
-    shown.forEach(adopt);
-    const resized = shown.map(measure).includes(true);
-    scene = { ...scene, drawing: stretched(scene.drawing, shown[0].cy) };
-    const view = wholeView();
-    shown.forEach(({ cy }, at) => {
-      const content = elements(scene.drawing, scene.panes[at].heat, view);
+  function draw(refit) {
+    for (const pane of shown) {
+      const drawing = scene.drawings[pane.content.drawing];
+      const [across, down] = (pane.stretch = stretchOf(drawing, pane.cy));
+      pane.drawing = { ...drawing, nodes: drawing.nodes.map((node) => ({ ...node, x: node.x * across, y: node.y * down })) };
+      pane.frame = drawing.molecule ? "molecule" : pane.content.drawing;
+    }
+    for (const pane of shown) {
+      const { cy, content, drawing } = pane;
+      const { zoom, pan } = wholeView(pane);
+      const colours = glassgraph.palette(scene, content.heat);
+      const sides = { left: -pan.x / zoom, right: (cy.width() - pan.x) / zoom };
+      const elements = glassgraph.elements({ content, drawing, colours, look, zoom, sides });
+      decorate(pane, colours);
       // While one pane waits for a slow method, the finished ones are left alone.
-      const signature = JSON.stringify(content);
-      if (signature === cy.scratch("content")) return;
+      const signature = JSON.stringify(elements);
+      if (signature === cy.scratch("content")) continue;
       cy.scratch("content", signature);
       cy.batch(() => {
         cy.elements().remove();
-        cy.add(content);
+        cy.add(elements);
       });
-    });
-    if (resized || before !== places(scene.drawing)) look(view);
-    else hover(null);
+    }
+    if (refit) fit();
+    else glassgraph.hover(null);
   }
 
-  Object.assign(glassgraph, { paint, fit, trace, mounted: () => allPanes().every((pane) => pane.cy) });
+  const places = () => JSON.stringify(scene?.panes.map((pane) => scene.drawings[pane.drawing].nodes.map(({ id, x, y }) => [id, x, y])));
+
+  // `next` is the scene, and `wanted` the part of the view that needs no server: the layer, top, bonds and group.
+  function paint(next, wanted) {
+    const before = places();
+    [scene, look] = [next, wanted];
+    shown = allPanes().slice(0, scene.panes.length).map((pane, at) => ({ ...pane, content: scene.panes[at] }));
+    const paired = scene.panes.some((pane) => pane.stage);
+    Object.assign(document.getElementById("panes").dataset, { count: shown.length, paired });
+    shown.forEach(describe);
+    caption();
+    shown.forEach(adopt);
+    draw(shown.map(measure).includes(true) || before !== places());
+  }
+
+  Object.assign(glassgraph, { paint, fit, part, panes: () => shown, mounted: () => allPanes().every((pane) => pane.cy) });
 })((window.glassgraph ??= {}));

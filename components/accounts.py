@@ -1,4 +1,4 @@
-"""What only some methods give: LRP's ledger, and relevant walks."""
+"""Sums of scores: of a group, of the node against its neighbours, of walks, and LRP's ledger."""
 
 import json
 from typing import Any
@@ -8,7 +8,10 @@ from dash import Dash, Input, Output, html
 from ..explainers.method import find
 from ..service.evidence import Evidence
 from ..service.service import Service
+from .navigation import link
 from .widgets import Painted, bars, evidence_for, guarded, note, number
+
+MOST_NAMED = 5
 
 
 def layout() -> html.Div:
@@ -23,18 +26,46 @@ def connect(app: Dash, service: Service) -> None:
 
 def _sections(evidence: Evidence) -> list[html.Section]:
     sections = []
+    if group := evidence.subject.view.group:
+        joint = guarded(lambda: bars(evidence.joint_relevance()))
+        names = ", ".join(
+            evidence.directory.short_title(node)
+            for node in group[:MOST_NAMED]
+            if node < evidence.directory.graph.num_nodes
+        )
+        remark = f"{len(group)} chosen: {names}{'…' * (len(group) > MOST_NAMED)}"
+        sections.append(_section("Joint relevance", link("Clear", group=[]), joint, remark))
+    for method, paths in evidence.kept_paths().items():
+        rows = [html.Div(words, className="path", **_traced(nodes)) for nodes, words in paths]
+        hint = (
+            "Point at a path to follow it. An arrow's number is its layer."
+            if paths
+            else "No kept message arrives."
+        )
+        sections.append(_section("Kept paths", _name(method), html.Div(rows, className="paths"), hint))
+    for method, entries in evidence.sources().items():
+        hint = "Neighbours are grouped by their true class." if len(entries) > 2 else None
+        sections.append(_section("Itself or its neighbours", _name(method), bars(entries), hint))
     for method, walks in evidence.walks().items():
-        traced = [{"data-walk": json.dumps(walk.nodes), "tabIndex": 0} for walk in walks]
+        traced = [_traced(walk.nodes) for walk in walks]
         listed = bars([(walk.words, walk.relevance) for walk in walks], extras=traced)
         hint = "Point at a walk to see it in the graph." if walks else "No walk carries relevance."
-        sections.append(_section("Top walks", method, listed, hint))
+        sections.append(_section("Top walks", _name(method), listed, hint))
     for method, entries in evidence.ledgers().items():
         total, output = sum(value for _, value in entries), evidence.explanations[method].output
         balance = f"Together {number(total)}, of an output of {number(output)}."
-        sections.append(_section("Where relevance went", method, bars(entries), balance))
+        sections.append(_section("Where relevance went", _name(method), bars(entries), balance))
     return sections
 
 
-def _section(title: str, method: str, content: html.Div, remark: str) -> html.Section:
-    head = [html.H2(title, className="eyebrow"), html.Span(find(method).title, className="muted clip")]
-    return html.Section([html.Div(head, className="spread"), content, note(remark)], className="stack")
+def _traced(nodes: list[int]) -> dict[str, Any]:
+    return {"data-walk": json.dumps(nodes), "tabIndex": 0}
+
+
+def _name(method: str) -> html.Span:
+    return html.Span(find(method).title, className="muted clip")
+
+
+def _section(title: str, aside: Any, content: Any, remark: str | None) -> html.Section:
+    head = html.Div([html.H2(title, className="eyebrow"), aside], className="spread")
+    return html.Section([head, content, remark and note(remark)], className="stack")

@@ -1,19 +1,23 @@
-"""The choice of case, methods, class, layer and head. Each control's id is a field of the view."""
+"""The choice of case, methods and class, and of how to draw. Each control's id is a field of the view."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import dash_mantine_components as dmc
-from dash import ClientsideFunction, Dash, Input
+from dash import ClientsideFunction, Dash, Input, html
 
+from ..service.indices import class_choices
 from ..service.methods import verdicts
 from ..service.scene import Scene
 from ..service.service import Service
 from ..service.view import MOST_PANES
-from .widgets import ANNOTATED_OPTION, small_select
+from .widgets import ANNOTATED_OPTION, action, small_select
 
 DEFAULT = "default"
 """The value of a control whose field is left out of the view."""
-FIELDS = ["case", "methods", "target", "versus", "layer", "head"]
+SCALES = {"pane": "A scale per pane", "shared": "One scale for all"}
+MOST_TOP = 30
+FIELDS = ["case", "methods", "target", "versus", "head", "scale", "top"]
 
 
 def case_picker() -> Any:
@@ -38,7 +42,8 @@ def method_picker() -> Any:
         renderOption=ANNOTATED_OPTION,
         maxDropdownHeight=460,
         comboboxProps={"width": 440, "position": "bottom-end"},
-        miw=440,
+        miw=380,
+        maw=640,
         **{"aria-label": "Methods"},
     )
 
@@ -56,11 +61,29 @@ def class_pickers() -> list[Any]:
     ]
 
 
-def edge_pickers() -> list[Any]:
-    return [
-        small_select("layer", "Layer", 104, display="none"),
-        small_select("head", "Attention head", 104, display="none"),
-    ]
+def tools() -> html.Div:
+    """How the panes are drawn. assets/view.js fills in the layer stepper and the key."""
+    layers: dict[str, Any] = {"aria-label": "Layer"}
+    slider = dmc.Slider(
+        id="top", min=1, w=110, size="sm", updatemode="drag", label=None, thumbLabel="Top items"
+    )
+    return html.Div(
+        [
+            html.Div(id="layer", className="toggles", role="group", **layers),
+            small_select("head", "Attention head", 104, display="none"),
+            html.Div([html.Span(id="top-label", className="muted"), slider], className="row"),
+            small_select("scale", "Colour scale", 148, display="none"),
+            action(
+                "Difference", "difference", "toggle", "Subtract the first pane, or the one before the edits"
+            ),
+            action("Bonds", "bonds", "toggle", "Colour the bonds as well as the atoms"),
+            action("Lasso", "lasso", "toggle", "Choose nodes, for their joint relevance"),
+            action("Fit", "fit", "toggle"),
+            html.Span(id="hint", role="status"),
+            html.Div(id="drawing-key", className="muted"),
+        ],
+        className="toolbar",
+    )
 
 
 def properties(service: Service, scene: Scene) -> dict[str, dict[str, Any]]:
@@ -83,20 +106,21 @@ def properties(service: Service, scene: Scene) -> dict[str, dict[str, Any]]:
         }
         for verdict in sorted(verdicts(case), key=lambda verdict: verdict.reason is not None)
     ]
-    classes = dict(enumerate(case.class_names))
+    classes = class_choices(case, scene.subject.index)
     return {
         "case": {"data": cases, "value": view.case},
-        "methods": {"data": methods, "value": view.methods},
+        "methods": {"data": methods, "value": list(dict.fromkeys(view.methods))},
         "target": _choice(
             "the prediction" if case.is_classification else "the first output", classes, view.target
         ),
         "versus": _choice("nothing", classes, view.versus),
-        "layer": _choice("All layers", {n: f"Layer {n}" for n in range(1, scene.layers + 1)}, view.layer),
+        "scale": _choice("A scale per method", SCALES if len(scene.panes) > 1 else {}, view.scale),
+        "top": {"max": min(max(len(scene.drawings[0]["nodes"]), view.top or 1), MOST_TOP) + 1},
         "head": _choice("All heads", {n: f"Head {n}" for n in range(1, scene.heads + 1)}, view.head),
     }
 
 
-def _choice(default: str, labels: dict[int, str], value: int | str | None) -> dict[str, Any]:
+def _choice(default: str, labels: Mapping[Any, str], value: int | str | None) -> dict[str, Any]:
     options = {DEFAULT: default} | {str(key): label for key, label in labels.items()}
     return {
         "data": [{"value": key, "label": label} for key, label in options.items()],

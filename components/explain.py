@@ -17,8 +17,9 @@ from . import (
     prediction,
     report,
     settings_form,
+    verdicts,
+    what_if,
 )
-from .widgets import action
 
 VIEWS = [
     accounts,
@@ -33,13 +34,15 @@ VIEWS = [
     prediction,
     report,
     settings_form,
+    verdicts,
+    what_if,
 ]
 
 
 def layout() -> list[html.Div]:
-    about = html.Section(html.P(id="description", className="muted"))
-    sidebar = html.Div([about, prediction.layout(), finder.layout(), accounts.layout()], className="sidebar")
-    return [sidebar, _main(), settings_form.layout()]
+    about = html.Section([html.P(id="description", className="muted"), *finder.layout()], className="stack")
+    sidebar = html.Div([about, prediction.layout(), what_if.layout(), accounts.layout()], className="sidebar")
+    return [sidebar, _main(), settings_form.layout(), verdicts.layout()]
 
 
 def _main() -> html.Div:
@@ -47,7 +50,7 @@ def _main() -> html.Div:
         [html.H2(id="subject-title", className="clip"), html.P(id="subject-detail", className="muted clip")],
         className="subject",
     )
-    toolbar = html.Div([subject, *controls.edge_pickers(), controls.method_picker()], className="toolbar")
+    toolbar = html.Div([subject, controls.method_picker()], className="toolbar")
     evidence = html.Div([occlusion.layout(), contributions.layout(), features.layout()], className="cards")
     sections = {
         "evidence": ("Evidence", evidence),
@@ -55,17 +58,13 @@ def _main() -> html.Div:
         "intrinsic": ("Simple models", intrinsic.layout()),
         "methods": ("Methods", report.layout()),
     }
-    strip = [
-        *(dmc.TabsTab(title, value=value) for value, (title, _) in sections.items()),
-        html.Div(id="drawing-key", className="muted"),
-        action("Fit", "fit"),
-    ]
+    strip = [dmc.TabsTab(title, value=value) for value, (title, _) in sections.items()]
     panels = [dmc.TabsPanel(content, value=value) for value, (_, content) in sections.items()]
     tabs = dmc.Tabs(
         [dmc.TabsList(strip), *panels], id="tabs", value="evidence", keepMountedMode="display-none"
     )
     above = html.Div(id="above-panes", className="stack")
-    return html.Div([toolbar, above, panes.layout(), tabs], className="main stack")
+    return html.Div([toolbar, above, controls.tools(), panes.layout(), tabs], className="main stack")
 
 
 def connect(app: Dash, service: Service) -> None:

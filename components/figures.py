@@ -13,7 +13,7 @@ from .widgets import FONT_FAMILY
 Figure = dict[str, Any]
 
 # Safe for colour-blind readers, and apart from the heat maps' red and blue. One for each pane.
-PANE_COLOURS = ["#5b3fb8", "#0f9d84", "#e0a100", "#d667a8"]
+PANE_COLOURS = ["#7a5cd6", "#0f9d84", "#e0a100", "#d667a8", "#8a9a2b", "#a8744f"]
 CONTROL_COLOUR = "#8792a4"
 DIVERGING = [[0, "#3276b5"], [0.25, "#a3cbe4"], [0.5, "#f3f3f1"], [0.75, "#f6b493"], [1, "#cf4038"]]
 FONT = {"family": FONT_FAMILY, "size": 11, "color": "#5f6b7e"}

@@ -3,34 +3,20 @@
 from typing import Any
 
 import dash_mantine_components as dmc
-from dash import ClientsideFunction, Dash, Input, Output, State, ctx, dcc, html
+from dash import ClientsideFunction, Dash, Input, Output, State, html
 
 from ..case import Case
 from ..service.indices import format_index
-from ..service.jobs import message_for
-from ..service.predictions import Row, list_page
+from ..service.predictions import LONGEST_SEARCH, suggestions
 from ..service.service import Service
-from .widgets import action, note
+from .navigation import link
+from .widgets import action, guarded, note
 
 
-def layout() -> html.Section:
-    pager = [
-        html.Button(label, id=id, className="quiet", disabled=True)
-        for id, label in [("previous", "Previous"), ("next", "Next")]
-    ]
-    return html.Section(
-        [
-            html.Div(
-                [html.H2("Find", className="eyebrow"), html.Div(pager, className="row")], className="spread"
-            ),
-            dmc.TextInput(
-                id="search", size="xs", value="", debounce=200, spellCheck=False, **{"aria-label": "Search"}
-            ),
-            html.Div(id="listing"),
-            dcc.Store(id="listing-page", data=0),
-        ],
-        className="stack",
-    )
+def layout() -> list[Any]:
+    label: dict[str, Any] = {"aria-label": "Search"}
+    search = dmc.TextInput(id="search", size="xs", value="", debounce=200, spellCheck=False, **label)
+    return [search, html.Div(id="listing", className="stack")]
 
 
 def connect(app: Dash, service: Service) -> None:
@@ -52,31 +38,18 @@ def connect(app: Dash, service: Service) -> None:
 
     @app.callback(
         Output("listing", "children"),
-        Output("listing-page", "data"),
-        Output("previous", "disabled"),
-        Output("next", "disabled"),
-        Input("opened", "data"),
         Input("search", "value"),
-        Input("previous", "n_clicks"),
-        Input("next", "n_clicks"),
-        State("listing-page", "data"),
+        State("opened", "data"),
         prevent_initial_call=True,
     )
-    def turn(
-        name: str | None, search: str, _previous: int, _next: int, page: int
-    ) -> tuple[Any, int, bool, bool]:
-        if name is None:
-            return None, 0, True, True
-        page = {"previous": max(page - 1, 0), "next": page + 1}.get(ctx.triggered_id, 0)
-        try:
-            case = service.cases.open(name)
-            rows, more = list_page(case, search, page)
-        except Exception as error:
-            return html.P(message_for(error), className="refusal"), 0, True, True
-        return _table(case, rows), page, page == 0, not more
+    def suggest(search: str, name: str | None) -> Any:
+        if name is None or not search.strip():
+            return None
+        return guarded(lambda: _table(service.cases.open(name), search[:LONGEST_SEARCH]))
 
 
-def _table(case: Case, rows: list[Row]) -> Any:
+def _table(case: Case, search: str) -> Any:
+    rows, more = suggestions(case, search)
     if not rows:
         return note("No match. Press Enter to explain it as a SMILES." if case.featurize else "No match.")
     labelled = any(row.prediction.label for row in rows)
@@ -91,4 +64,5 @@ def _table(case: Case, rows: list[Row]) -> Any:
         texts = [row.name or row.index, prediction.answer, prediction.label or ""]
         cells = [html.Span(text, className="clip", title=text) for text in texts]
         lines.append(action(cells, "open", "wrong" if prediction.correct is False else "", index=row.index))
-    return html.Div(lines, className="listing")
+    rest = link("All matches", page="find", state={"search": search}) if more else None
+    return [html.Div(lines, className="listing"), rest]

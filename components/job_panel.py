@@ -45,7 +45,8 @@ class JobPanel:
                 html.Div(id=id, className="stack"),
                 dcc.Interval(id=f"{id}-clock", interval=POLL_MS, disabled=True),
                 *(dcc.Store(id=f"{id}-{name}") for name in ("begun", "polled")),
-            ]
+            ],
+            className="job-panel",
         )
 
     def connect(self, app: Dash, service: Service, start: Callable[..., Any], *values: Input | State) -> None:

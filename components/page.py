@@ -6,11 +6,13 @@ import dash_mantine_components as dmc
 from dash import ClientsideFunction, Dash, Input, html
 
 from ..service.service import Service
-from . import controls, explain, navigation
+from . import controls, explain, navigation, studies, upload
 from .widgets import FONT_FAMILY, action
 
 PAGES: dict[str, Any] = {
     "explain": explain,
+    "studies": studies,
+    "open": upload,
 }
 THEME = {
     "primaryColor": "indigo",

@@ -5,87 +5,14 @@ from typing import Any
 import dash_cytoscape
 from dash import ClientsideFunction, Dash, Input, Output, dcc, html
 
-from ..explainers.method import find
 from ..service.jobs import message_for
-from ..service.scene import Pane, Request, Scene
+from ..service.scales import KEPT_KEY, PALETTES
+from ..service.scene import Pane, Request, Scene, fits_gates
 from ..service.service import Service
-from ..service.view import MOST_PANES
+from ..service.view import MOST_PANES, NODE_COUNTS
 from . import controls
-from .widgets import FONT_FAMILY, action
-
-INK = "#1d2433"
-STYLES: dict[str, dict[str, Any]] = {
-    "core": {"active-bg-opacity": 0},
-    "node": {
-        "background-color": "data(colour)",
-        "label": "data(label)",
-        "color": INK,
-        "font-family": FONT_FAMILY,
-        "overlay-opacity": 0,
-    },
-    "edge": {"curve-style": "straight", "overlay-opacity": 0},
-    "node.network": {
-        "shape": "data(shape)",
-        "width": "data(size)",
-        "height": "data(size)",
-        "border-width": 1,
-        "border-color": "#8792a4",
-        "font-size": "data(font)",
-        "text-halign": "data(halign)",
-        "text-valign": "data(valign)",
-        "text-margin-x": "data(gapX)",
-        "text-margin-y": "data(gapY)",
-        "text-outline-color": "white",
-        "text-outline-width": 2,
-    },
-    "node.focus": {"border-width": 4, "border-color": INK, "font-weight": "bold", "z-index": 2},
-    "edge.network": {
-        "line-color": "data(colour)",
-        "target-arrow-color": "data(colour)",
-        "width": "data(size)",
-        "z-index": "data(size)",
-    },
-    "edge.network.faint": {"line-color": "#ccd2dc", "target-arrow-color": "#ccd2dc"},
-    "edge.curved": {"curve-style": "bezier", "target-arrow-shape": "triangle", "control-point-step-size": 24},
-    # A molecule's heat lies under its line drawing: a band for each bond, then a disc for each atom.
-    "edge.molecule": {
-        "line-color": "data(colour)",
-        "width": 11,
-        "source-endpoint": "inside-to-node",
-        "target-endpoint": "inside-to-node",
-        "z-index-compare": "manual",
-        "z-index": 0,
-    },
-    "node.molecule": {
-        "width": 27,
-        "height": 27,
-        "font-size": 14,
-        "text-valign": "center",
-        "z-index-compare": "manual",
-        "z-index": 1,
-    },
-    "node.molecule.dark": {"color": "white", "text-outline-color": "data(colour)", "text-outline-width": 2},
-    "edge.stroke": {
-        "line-color": INK,
-        "line-cap": "round",
-        "width": 1.7,
-        "source-endpoint": "data(from)",
-        "target-endpoint": "data(to)",
-        "z-index-compare": "manual",
-        "z-index": 2,
-        "events": "no",
-    },
-    "edge.link": {
-        "line-color": INK,
-        "line-style": "dashed",
-        "width": 2,
-        "curve-style": "unbundled-bezier",
-        "events": "no",
-    },
-    ".dimmed": {"opacity": 0.2},
-    "node.traced": {"border-width": 3, "border-color": INK},
-    "edge.network.traced": {"line-color": INK, "target-arrow-color": INK, "width": 5},
-}
+from .pane_styles import STYLESHEET
+from .widgets import action
 
 
 def layout() -> html.Div:
@@ -93,6 +20,7 @@ def layout() -> html.Div:
         [
             html.Div([_pane(number) for number in range(MOST_PANES)], id="panes"),
             html.Div(id="beside-panes", className="stack", tabIndex=0),
+            html.Div(id="pane-menu", className="menu"),
             dcc.Store(id="request"),
             dcc.Store(id="answer"),
         ],
@@ -105,7 +33,7 @@ def _pane(number: int) -> html.Section:
         id=f"graph-{number}",
         className="pane-graph",
         elements=[],
-        stylesheet=[{"selector": selector, "style": style} for selector, style in STYLES.items()],
+        stylesheet=STYLESHEET,
         layout={"name": "preset"},
         style={"width": "100%", "height": "100%"},
         autoRefreshLayout=False,
@@ -123,24 +51,34 @@ def _pane(number: int) -> html.Section:
     head = [
         html.H3(className="pane-title clip"),
         html.Span(className="pane-changed muted clip"),
+        action("Pin", "pin", title="Keep this example here while you look at others"),
+        action(
+            "Copy", "copy", title="Add a pane like this one, to give it other settings, a class or a model"
+        ),
         action("Settings", "settings"),
+        action("×", "close", title="Close this pane"),
     ]
+    live: dict[str, Any] = {"aria-live": "polite"}
     stage = [
+        html.Div(className="pane-under"),
         graph,
+        html.Div(className="pane-cover"),
         html.Div(className="pane-ring"),
-        html.Div(className="pane-readout"),
+        html.Div(className="pane-readout", **live),
         html.Div(status, className="pane-status"),
     ]
+    test = action("Test this explanation", "test", title="Delete what it ranks highest, and see what happens")
     foot = [
-        html.Div(className="pane-legend"),
+        html.Div([html.Div(className="pane-legend"), test], className="pane-key"),
         html.P(className="pane-meaning muted"),
         html.Div(className="pane-facts"),
         html.Div(id=f"verdict-{number}", className="pane-verdict"),
     ]
     return html.Section(
         [
-            html.Div(head, className="pane-head spread"),
-            html.Div(stage, className="pane-stage"),
+            html.Div(head, className="pane-head"),
+            html.P(className="pane-caption clip"),
+            html.Div(stage, className="pane-stage", tabIndex=0, role="application"),
             html.Div(foot, className="pane-foot stack"),
         ],
         className="pane",
@@ -165,28 +103,56 @@ def connect(app: Dash, service: Service) -> None:
 
 def _scene(service: Service, scene: Scene) -> dict[str, Any]:
     view = scene.subject.view
+    first = {pane.method: pane for pane in reversed(scene.panes) if pane.slot.plain}
+    larger = [count for count in NODE_COUNTS if count > (view.nodes or NODE_COUNTS[0])]
     return {
         "view": view.model_dump(mode="json"),
         "address": view.address(),
         "title": scene.title,
         "detail": scene.detail,
-        "drawing": scene.drawing,
-        "panes": [_content(pane, view.settings.get(pane.method, {})) for pane in scene.panes],
+        "drawings": scene.drawings,
+        "panes": [_content(pane, scene) for pane in scene.panes],
+        "ready": [method for method, pane in first.items() if pane.heat],
+        "layers": scene.layers,
+        "more": larger[0]
+        if larger and any(d["hidden_nodes"] or d["hidden_edges"] for d in scene.drawings)
+        else None,
+        "palettes": PALETTES,
+        "kept_key": list(KEPT_KEY.items()),
         "controls": controls.properties(service, scene),
     }
 
 
-def _content(pane: Pane, changed: dict[str, Any]) -> dict[str, Any]:
-    method, progress = find(pane.method), pane.progress
-    waiting = {"queued": "Waiting for its turn…", "running": f"Working… {progress.fraction:.0%}"}
+def _content(pane: Pane, scene: Scene) -> dict[str, Any]:
+    progress, slot = pane.progress, pane.slot
+    doing = "Working" if pane.heat or not fits_gates(slot.ask) else "Fitting the gates, once for this model"
+    waiting = {"queued": "Waiting for its turn…", "running": f"{doing}… {progress.fraction:.0%}"}
+    changes = slot.variant and slot.variant.changes
+    retyped = any(edit.startswith("smiles:") for edit in scene.subject.view.edits)
     return {
         "method": pane.method,
-        "title": method.title,
-        "meaning": method.meaning,
-        "changed": ", ".join(f"{name} = {value}" for name, value in changed.items()),
+        "entry": slot.entry,
+        "stage": slot.stage,
+        "title": pane.title,
+        "meaning": pane.meaning,
+        "changed": pane.changed,
+        "caption": pane.caption,
+        "pinned": slot.own.index is not None,
+        "grouped": pane.at_home,
+        # Edits name the nodes of the latest molecule, which a pane from before it was typed does not show.
+        "editable": slot.own.index is None and not (retyped and slot.stage == "before"),
         "state": progress.state,
         "fraction": progress.fraction,
         "message": progress.message or waiting.get(progress.state),
-        # One node often outweighs all its neighbours, so colours follow the root. A mask is evenly spread.
-        "heat": pane.heat and {**pane.heat, "power": 1 if method.unit == "mask" else 2},
+        "drawing": pane.drawing,
+        "heat": pane.heat,
+        "contours": pane.contours,
+        "walks": pane.walks,
+        "edited": changes
+        and {
+            "removed": sorted(changes.removed),
+            "cut": sorted(changes.cut),
+            "joined": sorted(changes.joined),
+            "values": {f"{node},{feature}": value for (node, feature), value in changes.values.items()},
+        },
     }

@@ -2,16 +2,16 @@
 
 from typing import Any
 
-import dash_mantine_components as dmc
 from dash import Dash, Input, Output, html
 
 from ..service.predictions import predict
 from ..service.service import Service
 from ..service.subject import Subject
 from . import controls
+from .navigation import link
 from .widgets import Painted, bars, guarded, note
 
-MOST_CLASSES = 5
+MOST_CLASSES = 4
 
 
 def layout() -> html.Section:
@@ -29,12 +29,12 @@ def connect(app: Dash, service: Service) -> None:
 
 def _summary(subject: Subject) -> list[Any]:
     case = subject.case
-    prediction = predict(case, subject.index)
+    prediction, names = predict(case, subject.index), case.class_names_of(subject.index)
     unit = f" {case.unit}" if case.unit and not case.is_classification else ""
     head: list[Any] = [html.H2("Prediction", className="eyebrow")]
     if prediction.correct is not None:
-        verdict, colour = ("correct", "teal") if prediction.correct else ("wrong", "red")
-        head.append(dmc.Badge(verdict, color=colour, variant="light", size="sm"))
+        verdict, tone = ("correct", "good") if prediction.correct else ("wrong", "bad")
+        head.append(html.Span(verdict, className=f"fact {tone}"))
     noun = "label" if case.is_classification else "value"
     truth = "No true label" if prediction.label is None else f"True {noun}: {prediction.label}{unit}"
     parts: list[Any] = [
@@ -46,11 +46,14 @@ def _summary(subject: Subject) -> list[Any]:
             ]
         )
     ]
-    entries = list(zip(case.class_names, prediction.values, strict=True))
+    entries = list(zip(names, prediction.values, strict=True))
     if case.is_classification:
         likeliest = sorted(entries, key=lambda entry: -entry[1])[:MOST_CLASSES]
         marks = [{"className": "bar-row marked"}, *({} for _ in likeliest[1:])]
         parts.append(bars(likeliest, kind="share", extras=marks))
+        if prediction.correct is False and subject.versus is None:
+            wrong, right = str(prediction.predicted), str(names.index(str(prediction.label)))
+            parts.append(link(f"Why not {prediction.label}?", "toggle", target=wrong, versus=right))
     elif len(entries) > 1:
         parts.append(bars(entries))
     return parts

@@ -1,15 +1,19 @@
-"""A method's help and its settings form, both made from its declaration."""
+"""A pane's own question, and its method's help and settings, both made from the method's declaration."""
 
 from typing import Any
 
 import dash_mantine_components as dmc
 from dash import ALL, ClientsideFunction, Dash, Input, Output, State, ctx, dcc, html, no_update
 
+from ..engine.indexing import whole_number
 from ..errors import GlassgraphError
 from ..explainers.method import find
+from ..service.comparison import other_models, pane_ask, slots_of
+from ..service.indices import class_choices
 from ..service.methods import Setting, changed_settings, declared_settings, traits
 from ..service.service import Service
-from ..service.view import View, setting_text
+from ..service.subject import Subject
+from ..service.view import PaneView, setting_text
 from .widgets import note
 
 
@@ -21,7 +25,7 @@ def layout() -> html.Div:
     body = [
         html.Div(id="settings-body", className="stack"),
         html.P(id="settings-error", className="refusal", role="alert"),
-        dmc.Group(buttons, id="settings-buttons", justify="flex-end", gap="xs"),
+        dmc.Group(buttons, justify="flex-end", gap="xs"),
     ]
     return html.Div(
         [
@@ -29,6 +33,7 @@ def layout() -> html.Div:
                 html.Div(body, className="stack"),
                 id="settings",
                 size="lg",
+                closeButtonProps={"aria-label": "Close"},
                 styles={"title": {"fontWeight": 650}},
             ),
             dcc.Store(id="settings-asked"),
@@ -49,31 +54,25 @@ def connect(app: Dash, service: Service) -> None:
         Output("settings", "title"),
         Output("settings-body", "children"),
         Output("settings-error", "children"),
-        Output("settings-buttons", "display"),
         Input("settings-asked", "data"),
         prevent_initial_call=True,
     )
-    def show(asked: dict[str, Any]) -> tuple[bool, str, list[Any], str, str]:
-        method = find(asked["method"])
-        current = View.read(asked["view"]).settings.get(method.name, {})
+    def show(asked: dict[str, Any]) -> tuple[bool, str, list[Any], str]:
+        subject, name, own = _pane(service, asked)
+        method, current = find(name), pane_ask(subject, name, subject.view, own).settings
         fields = [
             _field(setting, current.get(setting.name, setting.default))
             for setting in declared_settings(method)
         ]
-        badges = [dmc.Badge(trait, variant="light", color="gray", size="sm") for trait in traits(method)]
+        badges = [html.Span(trait, className="fact") for trait in traits(method)]
         about = [
             html.P(method.meaning),
             note(" · ".join(filter(None, [method.paper, f"unit: {method.unit}"]))),
             dmc.Group(badges, gap=6),
             dmc.Divider(),
         ]
-        return (
-            True,
-            method.title,
-            about + (fields or [note("This method has no settings.")]),
-            "",
-            "flex" if fields else "none",
-        )
+        settings = html.Div(fields, className="form") if fields else note("This method has no settings.")
+        return True, method.title, [*about, *_question(service, subject, own), dmc.Divider(), settings], ""
 
     @app.callback(
         Output("settings-chosen", "data"),
@@ -84,22 +83,56 @@ def connect(app: Dash, service: Service) -> None:
         State("settings-asked", "data"),
         State({"setting": ALL}, "id"),
         State({"setting": ALL}, "value"),
+        State({"own": ALL}, "id"),
+        State({"own": ALL}, "value"),
         prevent_initial_call=True,
     )
-    def apply(
-        _apply: int, _reset: int, asked: dict[str, Any], ids: list[dict[str, str]], values: list[Any]
-    ) -> tuple[Any, bool, str]:
+    def apply(_apply: int, _reset: int, asked: dict[str, Any], *form: Any) -> tuple[Any, bool, str]:
         # An emptied field means the default.
-        given = {
-            id["setting"]: value for id, value in zip(ids, values, strict=True) if value not in ("", None)
-        }
+        given, own = (
+            {id[kind]: value for id, value in zip(ids, values, strict=True) if value not in ("", None)}
+            if ctx.triggered_id == "settings-apply"
+            else {}
+            for kind, ids, values in (("setting", *form[:2]), ("own", *form[2:]))
+        )
         try:
-            settings = changed_settings(
-                asked["method"], given if ctx.triggered_id == "settings-apply" else {}
-            )
+            subject, method, _ = _pane(service, asked)
+            settings = changed_settings(method, given)
+            alone = subject.view.model_dump() | {"methods": [method], "panes": {1: own}, "edits": []}
+            slots_of(service.subject(alone), service.subject)
         except GlassgraphError as error:
             return no_update, True, str(error)
-        return {"method": asked["method"], "settings": settings, "sent": asked["sent"]}, False, ""
+        return {"entry": asked["entry"], "own": own, "settings": settings, "sent": asked["sent"]}, False, ""
+
+
+def _pane(service: Service, asked: dict[str, Any]) -> tuple[Subject, str, PaneView]:
+    subject = service.subject(asked["view"])
+    position = whole_number(asked["entry"] - 1, len(subject.view.methods), "pane")
+    return subject, subject.view.methods[position], subject.view.panes.get(position + 1, PaneView())
+
+
+def _question(service: Service, subject: Subject, own: PaneView) -> list[Any]:
+    """The ways in which one pane can ask another question than the rest."""
+    classes = {str(at): name for at, name in class_choices(subject.case, subject.index).items()}
+    lists = [
+        ("case", "Model", other_models(service.cases, subject)),
+        ("target", "Class", classes if len(classes) > 1 else {}),
+        ("versus", "Rather than", classes if len(classes) > 1 else {}),
+    ]
+    common = {"size": "xs", "placeholder": "As the other panes"}
+    fields = [
+        dmc.Select(
+            id={"own": name},
+            label=label,
+            data=[{"value": value, "label": title} for value, title in options.items()],
+            value=getattr(own, name),
+            **common,
+        )
+        for name, label, options in lists
+        if options
+    ]
+    example = dmc.TextInput(id={"own": "index"}, label="Pinned example", value=own.index or "", **common)
+    return [html.Div([*fields, example], className="form")]
 
 
 def _field(setting: Setting, value: Any) -> Any:

@@ -6,13 +6,16 @@ from typing import Any, Literal
 import dash_mantine_components as dmc
 from dash import html
 
+from ..service.comparison import slots_of
 from ..service.evidence import Evidence
 from ..service.jobs import message_for
+from ..service.predictions import number as number
 from ..service.results import Ask
 from ..service.service import Service
 
 Painted = dict[str, Any]
-"""What the browser has painted: its `view`, the methods that are `ready`, and the drawn `nodes`."""
+"""What the browser has painted: its `view`, the methods that are `ready`, the panes that are `done`, and
+the drawn `nodes`."""
 
 FONT_FAMILY = "Inter, -apple-system, Segoe UI, Roboto, Helvetica Neue, Arial, sans-serif"
 ANNOTATED_OPTION = {"function": "annotatedOption"}
@@ -24,10 +27,8 @@ def evidence_for(service: Service, painted: Painted) -> Evidence:
 
 def asks_for(service: Service, painted: Painted) -> list[Ask | None]:
     """What each pane explains, or None while it has no result."""
-    subject = service.subject(painted["view"])
-    return [
-        Ask.of(subject, method) if method in painted["ready"] else None for method in subject.view.methods
-    ]
+    slots = slots_of(service.subject(painted["view"]), service.subject)
+    return [slot.ask if done else None for slot, done in zip(slots, painted["done"], strict=True)]
 
 
 def guarded(render: Callable[[], Any]) -> Any:
@@ -51,18 +52,16 @@ def note(text: str, **properties: Any) -> html.P:
     return html.P(text, className="muted", **properties)
 
 
-def action(label: Any, name: str, className: str = "quiet", **data: str) -> html.Button:
+def action(
+    label: Any, name: str, className: str = "quiet", title: str | None = None, **data: str
+) -> html.Button:
     """A button that assets/view.js answers, with no trip through Dash."""
     attributes: dict[str, Any] = {f"data-{key}": value for key, value in {"action": name, **data}.items()}
-    return html.Button(label, className=className, **attributes)
+    return html.Button(label, className=className, title=title, **attributes)
 
 
-def small_select(id: str, label: str, width: int, **properties: Any) -> Any:
+def small_select(id: str, label: str, width: int | str, **properties: Any) -> Any:
     return dmc.Select(id=id, size="xs", w=width, allowDeselect=False, **{"aria-label": label}, **properties)
-
-
-def number(value: float) -> str:
-    return (f"{value:.1e}" if 0 < abs(value) < 1e-3 else f"{value + 0:.3g}").replace("-", "−")
 
 
 def bars(

@@ -6,7 +6,7 @@ Nodes and edges are numbered as in `HeteroData.to_homogeneous()`: type after typ
 from bisect import bisect_right
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypedDict
 
 from torch_geometric.data import HeteroData
 from torch_geometric.utils import is_undirected
@@ -17,6 +17,13 @@ from .molecules import Depiction, depict
 
 MOST_NOTED_FEATURES = 6
 LONGEST_LABEL = 16
+FLAG_SAMPLE = 10_000
+
+
+class Flag(TypedDict):
+    name: str
+    feature: int
+    off: int
 
 
 class Directory:
@@ -47,6 +54,44 @@ class Directory:
         depiction = depict(smiles) if isinstance(smiles, str) else None
         return depiction if depiction and len(depiction.symbols) == self.graph.num_nodes else None
 
+    @cached_property
+    def focus(self) -> tuple[int, ...]:
+        """The explained node, or the two ends of the link."""
+        place = self.case.field(self.index).questions[0].place
+        return tuple(node - int(place.trace.graph.starts[0][place.member]) for node in place.focus)
+
+    @cached_property
+    def flags(self) -> list[Flag]:
+        """The features that are either on or off, such as "sick", where a node has only a few."""
+        names, x = self.case.feature_names, None if self.node_types else self.graph.get("x")
+        if (
+            x is None
+            or names is None
+            or x.dim() != 2
+            or x.size(1) != len(names)
+            or len(names) > MOST_NOTED_FEATURES
+        ):
+            return []
+        sample = x.to_dense()[:FLAG_SAMPLE]
+        off = -1 if (sample == -1).any() else 0
+        two_valued = ((sample == 1) | (sample == off)).all(0).tolist()
+        return [Flag(name=str(name), feature=at, off=off) for at, name in enumerate(names) if two_valued[at]]
+
+    def features(self, node: int) -> list[float]:
+        kind, number = self.locate(node)
+        x = self._node_stores[kind].get("x")
+        return [] if x is None else list(x[number].to_dense().reshape(-1).tolist())
+
+    def label_of(self, node: int) -> int | None:
+        """The true class of a node that the model classifies."""
+        if self.case.level != "node" or not self.case.is_classification:
+            return None
+        kind, number = self.locate(node)
+        if self.node_types and kind != self.locate(self.focus[0])[0]:
+            return None
+        label = self.case.label((self.index[0], number) if isinstance(self.index, tuple) else number)
+        return label if isinstance(label, int) else None
+
     def locate(self, node: int) -> tuple[int, int]:
         """The position of the node's type, and its number within that type."""
         kind = bisect_right(self._first_nodes, node) - 1
@@ -66,6 +111,8 @@ class Directory:
     def name(self, node: int) -> str | None:
         kind, number = self.locate(node)
         names = self._of_type(self.case.node_names, kind)
+        if names is None and isinstance(own := self._node_stores[kind].get("node_names"), list):
+            names = own
         return None if names is None else str(names[number])
 
     def short_title(self, node: int) -> str:
@@ -99,14 +146,19 @@ class Directory:
     def node_note(self, node: int) -> str:
         kind, number = self.locate(node)
         names = self._of_type(self.case.feature_names, kind)
-        return _values(self._node_stores[kind].get("x"), number, names)
+        label = self.label_of(node)
+        truth = "" if label is None else f"labelled {self.case.class_names[label]}"
+        return " · ".join(filter(None, [truth, _values(self._node_stores[kind].get("x"), number, names)]))
 
     def edge_note(self, column: int) -> str:
+        if column < 0:
+            return "added"
         if kind := self.locate_edge(column)[0]:
             return kind[1]
-        if self.depiction:
-            return ""
-        return _values(self._edge_stores[0].get("edge_attr"), column, self.case.edge_feature_names)
+        store, names = self._edge_stores[0], self.case.edge_type_names
+        if names is not None and "edge_type" in store:
+            return str(names[int(store["edge_type"][column])])
+        return "" if self.depiction else _values(store.get("edge_attr"), column, self.case.edge_feature_names)
 
     def opens(self, node: int, focus: tuple[int, ...]) -> str | None:
         """The index that a click on the node explains, or None where the model predicts nothing for it."""

@@ -9,13 +9,12 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra
 
 from ..explanation import Explanation
-from .directory import Directory
+from .directory import Directory, Flag
 from .layout import place_nodes
-from .molecules import Depiction
+from .molecules import Depiction, depict
 
-MOST_NODES = 60
-"""More than this is a tangle, and slow to paint."""
-MOST_EDGES = 300
+EDGES_PER_DRAWN_NODE = 2.5
+"""Of the most nodes that may be drawn. More edges than that are a tangle."""
 
 Ids = NDArray[np.int64]
 
@@ -25,8 +24,12 @@ class DrawnNode(TypedDict):
     x: float
     y: float
     label: str
+    short: str
     title: str
     note: str
+    twin: str
+    """The same for a node in every drawing of a scene, and for the matching atoms of aligned molecules."""
+    flags: list[bool]
     type: int
     focus: bool
     opens: str | None
@@ -38,6 +41,7 @@ class DrawnEdge(TypedDict):
     target: int
     title: str
     note: str
+    added: bool
 
 
 class DrawnStroke(TypedDict):
@@ -50,6 +54,7 @@ class Drawing(TypedDict):
     molecule: bool
     directed: bool
     types: list[str]
+    flags: list[Flag]
     nodes: list[DrawnNode]
     edges: list[DrawnEdge]
     strokes: list[DrawnStroke]
@@ -63,35 +68,50 @@ def edge_ends(explanation: Explanation, directed: bool) -> Ids:
     return ends if directed else np.sort(ends, axis=1)
 
 
-def draw(directory: Directory, explanations: Sequence[Explanation]) -> Drawing:
-    """One drawing for all the explanations, which are of one subject."""
+def draw(
+    directory: Directory, explanations: Sequence[Explanation], most: int, like: Directory | None = None
+) -> Drawing:
+    """One drawing, of up to `most` nodes, for explanations of one example. `like` is the scene's first."""
     directed, depiction = directory.directed, directory.depiction
+    if depiction and like and like.depiction:
+        depiction = depict(depiction.smiles, like.depiction.smiles)
     field = np.unique(np.concatenate([e.nodes.numpy() for e in explanations]))
+    if depiction:
+        field = np.arange(len(depiction.symbols))
     messages = np.searchsorted(field, np.concatenate([edge_ends(e, directed) for e in explanations]))
     _, firsts, pair_of = np.unique(messages @ [len(field), 1], return_index=True, return_inverse=True)
     pairs = messages[firsts]
     columns = np.concatenate([e.edges.numpy() for e in explanations])[firsts]
     focus = explanations[0].focus
 
+    most_edges = int(most * EDGES_PER_DRAWN_NODE)
     kept, kept_pairs = np.arange(len(field)), np.arange(len(pairs))
-    if depiction is None and (len(field) > MOST_NODES or len(pairs) > MOST_EDGES):
+    if depiction is None and (len(field) > most or len(pairs) > most_edges):
         node_weights, pair_weights = _relevance(explanations, field, pairs, pair_of)
-        kept = _most_relevant(node_weights, pairs, np.searchsorted(field, focus))
+        kept = _most_relevant(node_weights, pairs, np.searchsorted(field, focus), most)
         kept_pairs = np.flatnonzero(np.isin(pairs, kept).all(axis=1))
-        kept_pairs = np.sort(kept_pairs[np.argsort(-pair_weights[kept_pairs], kind="stable")[:MOST_EDGES]])
+        # Each node's strongest edge comes first, so that none floats free.
+        ranked = kept_pairs[np.argsort(-pair_weights[kept_pairs], kind="stable")]
+        pair_weights[ranked[np.unique(pairs[ranked], return_index=True)[1] // 2]] += 1
+        kept_pairs = np.sort(kept_pairs[np.argsort(-pair_weights[kept_pairs], kind="stable")[:most_edges]])
 
     ids = field[kept].tolist()
     if depiction is None:
         positions = place_nodes(len(kept), np.searchsorted(kept, pairs[kept_pairs])).round(1).tolist()
     else:
         positions = [[depiction.positions[atom].real, depiction.positions[atom].imag] for atom in ids]
+    same_graph = like is None or like.graph is directory.graph or _member(like) == _member(directory) != ()
+    core, flags = (depiction.core, []) if depiction else ({}, directory.flags)
     nodes = [
         DrawnNode(
             id=node,
             x=x,
             y=y,
             label=depiction.labels[node] if depiction else directory.label(node),
+            short=directory.short_title(node) if depiction else directory.label(node),
             title=directory.title(node),
+            twin=str(node if same_graph else core.get(node, f"{directory.index}/{node}")),
+            flags=[directory.features(node)[flag["feature"]] == 1 for flag in flags],
             note=directory.node_note(node),
             type=directory.locate(node)[0],
             focus=node in focus,
@@ -102,7 +122,11 @@ def draw(directory: Directory, explanations: Sequence[Explanation]) -> Drawing:
     titles, joint = {node["id"]: node["title"] for node in nodes}, "→" if directed else "–"
     edges = [
         DrawnEdge(
-            source=a, target=b, title=f"{titles[a]} {joint} {titles[b]}", note=directory.edge_note(column)
+            source=a,
+            target=b,
+            title=f"{titles[a]} {joint} {titles[b]}",
+            note=directory.edge_note(column),
+            added=column < 0,
         )
         for (a, b), column in zip(
             field[pairs[kept_pairs]].tolist(), columns[kept_pairs].tolist(), strict=True
@@ -112,12 +136,18 @@ def draw(directory: Directory, explanations: Sequence[Explanation]) -> Drawing:
         molecule=depiction is not None,
         directed=directed,
         types=directory.node_types,
+        flags=flags,
         nodes=nodes,
         edges=edges,
         strokes=_strokes(depiction, set(ids)) if depiction else [],
         hidden_nodes=len(field) - len(kept),
         hidden_edges=len(pairs) - len(kept_pairs),
     )
+
+
+def _member(directory: Directory) -> tuple[object, ...]:
+    """Which graph of a list holds the explained node."""
+    return directory.index[:1] if isinstance(directory.index, tuple) else ()
 
 
 def _relevance(
@@ -143,21 +173,21 @@ def _relative(scores: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.asarray(sizes / (sizes.max(initial=0) or 1))
 
 
-def _most_relevant(weights: NDArray[np.float64], pairs: Ids, focus: Ids) -> Ids:
+def _most_relevant(weights: NDArray[np.float64], pairs: Ids, focus: Ids, most: int) -> Ids:
     """The explained nodes, then the most relevant others, each with the path that ties it to them."""
     if len(focus) == 0:
-        return np.sort(np.argsort(-weights, kind="stable")[:MOST_NODES])
+        return np.sort(np.argsort(-weights, kind="stable")[:most])
     joined = coo_array((np.ones(len(pairs)), pairs.T.astype(np.int32)), shape=(len(weights),) * 2)
     hops, parents, _ = dijkstra(
         joined, directed=False, indices=focus, min_only=True, return_predecessors=True
     )
     kept = set(focus.tolist())
-    for node in np.lexsort((hops, -weights))[: 2 * MOST_NODES].tolist():
+    for node in np.lexsort((hops, -weights))[: 2 * most].tolist():
         path = []
         while node >= 0 and node not in kept:
             path.append(node)
             node = int(parents[node])
-        if len(kept) + len(path) <= MOST_NODES:
+        if len(kept) + len(path) <= most:
             kept.update(path)
     return np.array(sorted(kept))
 

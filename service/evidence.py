@@ -5,19 +5,23 @@ from functools import cached_property
 
 import numpy as np
 
-from ..engine.masking import Over
-from ..engine.removal import Removal
+from ..engine.removal import Items
 from ..evaluation import contribution_ratios
+from ..explainers.method import find
 from ..explanation import Explanation
+from .comparison import pane_ask
 from .directory import Directory
+from .kept import is_gated, kept_paths
+from .molecules import SUBSCRIPTS
 from .results import Ask, Results
 from .subject import Subject
+from .view import PaneView
 
-RANDOM_ORDERS = 5
-"""One random order can be lucky, so the control is the mean of several."""
 MOST_RATIOS = 9
 MOST_FEATURES = 10
 MOST_WALKS = 100
+MOST_SOURCES = 3
+MOST_LABELLED = 5000
 LEDGER_ENTRIES = {
     "nodes": "Node features",
     "edge_features": "Edge features",
@@ -27,12 +31,6 @@ LEDGER_ENTRIES = {
 }
 
 Entries = list[tuple[str, float]]
-
-
-@dataclass(frozen=True)
-class Line:
-    fractions: list[float]
-    outputs: list[float]
 
 
 @dataclass(frozen=True)
@@ -50,32 +48,20 @@ class Walk:
 
 
 class Evidence:
-    """About the panes whose explanations are `ready`. Each result is by method, in the panes' order."""
+    """By method: about the first pane of each `ready` method that asks the view's own question."""
 
     def __init__(self, results: Results, subject: Subject, ready: list[str]) -> None:
         self.subject, self._results = subject, results
-        self._asks = {method: Ask.of(subject, method) for method in subject.view.methods if method in ready}
+        self._asks: dict[str, Ask] = {}
+        for entry, method in enumerate(subject.view.methods, 1):
+            own = subject.view.panes.get(entry, PaneView())
+            if method in ready and own.plain:
+                self._asks.setdefault(method, pane_ask(subject, method, subject.view, own))
         self.directory = Directory(subject.case, subject.index)
 
     @cached_property
     def explanations(self) -> dict[str, Explanation]:
         return {method: self._results.explanation(ask) for method, ask in self._asks.items()}
-
-    def occlusion(self, over: Over, removal: Removal) -> tuple[dict[str, Line], Line | None]:
-        """A line for each method that scores nodes or edges, and the random control."""
-        lines = {}
-        for method, explanation in self.explanations.items():
-            if explanation.node_scores is not None or explanation.edge_scores is not None:
-                curve = self._results.curve(self._asks[method], over, removal)
-                lines[method] = Line(curve.fractions.tolist(), curve.outputs.tolist())
-        if not lines:
-            return {}, None
-        controls = [
-            self._results.curve(Ask(self.subject, "random", {"seed": seed}), over, removal)
-            for seed in range(RANDOM_ORDERS)
-        ]
-        mean = np.mean([curve.outputs for curve in controls], axis=0)
-        return lines, Line(controls[0].fractions.tolist(), mean.tolist())
 
     def ratios(self) -> Ratios:
         by_method: dict[str, dict[int, float]] = {}
@@ -134,6 +120,65 @@ class Evidence:
             ]
             for method, explanation in self.explanations.items()
             if explanation.ledger is not None
+        }
+
+    def sources(self) -> dict[str, Entries]:
+        """The explained node's own score beside its neighbours', by their true class. For the first method
+        whose scores are signed shares of the output."""
+        case = self.subject.case
+        for method, explanation in self.explanations.items():
+            additive = find(method).signed and find(method).unit == "output"
+            if case.level != "node" or explanation.node_scores is None or not additive:
+                continue
+            own, totals = 0.0, dict[int | None, float]()
+            labelled = len(explanation.nodes) <= MOST_LABELLED
+            for node, score in zip(explanation.nodes.tolist(), explanation.node_scores.tolist(), strict=True):
+                if node in explanation.focus:
+                    own = score
+                else:
+                    label = self.directory.label_of(node) if labelled else None
+                    totals[label] = totals.get(label, 0.0) + score
+            largest = sorted(set(totals) - {None}, key=lambda label: -abs(totals[label]))[:MOST_SOURCES]
+            entries = [
+                (f"Neighbours: {case.class_names[label or 0]}", totals.pop(label)) for label in largest
+            ]
+            rest = (
+                [("Other neighbours" if entries else "Its neighbours", sum(totals.values()))]
+                if totals
+                else []
+            )
+            return {method: [("Its own features", own), *entries, *rest]}
+        return {}
+
+    def joint_relevance(self) -> Entries:
+        """What the view's group of nodes does together, which is not the sum of what each does alone."""
+        subject, group = self.subject, sorted(set(self.subject.view.group))
+        field = subject.case.field(subject.index, subject.target, subject.versus, perturbed=True)
+        items, entries = Items(field, "nodes", "mask"), []
+        if subject.case.methods()["walks"] is None:
+            walks = self._results.explanation(Ask(subject, "walks", {"subgraph": group, "top": 1, "beam": 1}))
+            entries.append(("Walks that stay inside", float(walks.details["subgraph_relevance"])))
+        kept = ~np.isin(field.nodes - field.graph.starts[0][field.questions[0].place.member], group)
+        lost = field.output[0] - items.explained(1, lambda _: kept[None])[0]
+        return [*entries, ("Lost when all are masked", float(lost))]
+
+    def kept_paths(self) -> dict[str, list[tuple[list[int], str]]]:
+        """Each path's nodes, and its words, with the layer of each step."""
+        name, subject = self.directory.label, self.subject
+        return {
+            method: [
+                (
+                    list(path.nodes),
+                    "".join(
+                        f"{name(n)} →{str(at).translate(SUBSCRIPTS)} "
+                        for n, at in zip(path.nodes, path.layers, strict=False)
+                    )
+                    + name(path.nodes[-1]),
+                )
+                for path in kept_paths(subject.case.field(subject.index, perturbed=True), explanation)
+            ]
+            for method, explanation in self.explanations.items()
+            if is_gated(explanation) and explanation.focus
         }
 
     def walks(self) -> dict[str, list[Walk]]:

@@ -1,6 +1,7 @@
 """An index as people write it: `10`, `3,5`, `paper,10`, a name, or a SMILES."""
 
 import re
+import threading
 from collections.abc import Callable
 from itertools import islice
 from typing import Any, TypeVar
@@ -59,13 +60,21 @@ def parse_class(case: Case, text: str | None) -> int | None:
     )
 
 
+def class_choices(case: Case, index: Index) -> dict[int, str]:
+    """A graph may name its own classes, such as a question's candidates. Columns past those are padding."""
+    own = getattr(case.graph(index), "class_names", None)
+    return dict(enumerate(own if isinstance(own, list) else case.class_names))
+
+
 def per_case(find: Callable[[Case], Found]) -> Callable[[Case], Found]:
     """Remembers one answer for each case, for as long as the case lives."""
     answers: WeakKeyDictionary[Case, Found] = WeakKeyDictionary()
+    locks: WeakKeyDictionary[Case, threading.Lock] = WeakKeyDictionary()
 
     def remembered(case: Case) -> Found:
-        if case not in answers:
-            answers[case] = find(case)
+        with locks.setdefault(case, threading.Lock()):
+            if case not in answers:
+                answers[case] = find(case)
         return answers[case]
 
     return remembered
@@ -96,6 +105,8 @@ def name_of(case: Case, index: Index) -> str | None:
         name = getattr(case.graph(listed_twin(case, index)), "name", None)
         return name if isinstance(name, str) else None
     known: Any = case.node_names
+    if known is None and isinstance(index, tuple) and case.level == "node":
+        known = getattr(case.graph(index), "node_names", None)
     if known is None:
         return None
     if not isinstance(index, tuple):

@@ -8,6 +8,8 @@
 It takes a few milliseconds, and one graph always gets one layout.
 """
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import shortest_path
@@ -24,7 +26,12 @@ def place_nodes(count: int, pairs: NDArray[np.int64]) -> NDArray[np.float64]:
     """Positions (count × 2, in pixels) for nodes 0 to count − 1, joined by the rows of `pairs`."""
     if count < 2:
         return np.zeros((count, 2))
-    wanted = _wanted_distances(count, pairs)
+    return _placed(count, np.ascontiguousarray(pairs, dtype=np.int64).tobytes())
+
+
+@lru_cache(maxsize=512)
+def _placed(count: int, pairs: bytes) -> NDArray[np.float64]:
+    wanted = _wanted_distances(count, np.frombuffer(pairs, dtype=np.int64).reshape(-1, 2))
     points = _spread(_lower_stress(_classical_scaling(wanted), wanted))
     return np.column_stack([points.real, points.imag])
 

@@ -7,6 +7,7 @@ from typing import Any
 from ..case import Case
 from ..explainers import METHODS, Method
 from ..explainers.method import find
+from ..studies import Study
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def traits(method: Method) -> list[str]:
     ]
 
 
-def declared_settings(method: Method) -> list[Setting]:
+def declared_settings(method: Method | Study) -> list[Setting]:
     schema = method.settings.model_json_schema()
     settings = []
     for name, field in schema["properties"].items():

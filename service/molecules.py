@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from rdkit import Chem, rdBase
-from rdkit.Chem import rdDepictor
+from rdkit.Chem import rdDepictor, rdFMCS
 
 PIXELS_PER_ANGSTROM = 32.0
 LINE_GAP = 7.0
@@ -29,10 +29,13 @@ class Stroke:
 class Depiction:
     """Atoms are in RDKit's order."""
 
+    smiles: str
     positions: list[complex]
     symbols: list[str]
     labels: list[str]
     strokes: list[Stroke]
+    core: dict[int, int]
+    """For each atom that it shares with the molecule that it is aligned on, that molecule's atom."""
 
 
 def canonical(smiles: str) -> str | None:
@@ -47,13 +50,21 @@ def _read(smiles: str) -> Chem.Mol | None:
 
 
 @lru_cache(maxsize=256)
-def depict(smiles: str) -> Depiction | None:
+def depict(smiles: str, like: str | None = None) -> Depiction | None:
+    """The core that it shares with the molecule `like`, if they are related, is drawn just as it is there."""
     molecule = _read(smiles)
     if molecule is None:
         return None
+    reference = _read(like) if like else None
+    core = _common_core(molecule, reference) if reference else {}
+    if core:
+        _place(reference)
+        rdDepictor.GenerateDepictionMatching2DStructure(
+            molecule, reference, [(b, a) for a, b in core.items()]
+        )
+    else:
+        _place(molecule)
     Chem.Kekulize(molecule)
-    rdDepictor.Compute2DCoords(molecule, useRingTemplates=True)
-    rdDepictor.StraightenDepiction(molecule)
     conformer = molecule.GetConformer()
     Chem.WedgeMolBonds(molecule, conformer)
     positions = [complex(x, -y) * PIXELS_PER_ANGSTROM for x, y, _ in conformer.GetPositions()]
@@ -63,7 +74,22 @@ def depict(smiles: str) -> Depiction | None:
         for bond in molecule.GetBonds()
         for segment in _segments(bond, positions, labels)
     ]
-    return Depiction(positions, [atom.GetSymbol() for atom in molecule.GetAtoms()], labels, strokes)
+    return Depiction(
+        smiles, positions, [atom.GetSymbol() for atom in molecule.GetAtoms()], labels, strokes, core
+    )
+
+
+def _place(molecule: Chem.Mol) -> None:
+    rdDepictor.Compute2DCoords(molecule, useRingTemplates=True)
+    rdDepictor.StraightenDepiction(molecule)
+
+
+def _common_core(molecule: Chem.Mol, reference: Chem.Mol) -> dict[int, int]:
+    found = rdFMCS.FindMCS([molecule, reference], timeout=1, ringMatchesRingOnly=True, completeRingsOnly=True)
+    if found.numAtoms < max(2, min(molecule.GetNumAtoms(), reference.GetNumAtoms()) / 3):
+        return {}
+    own, theirs = (one.GetSubstructMatch(found.queryMol) for one in (molecule, reference))
+    return dict(zip(own, theirs, strict=False))
 
 
 def _label(atom: Chem.Atom, positions: list[complex]) -> str:

@@ -1,23 +1,30 @@
-"""Everything that one click paints: the drawing, and a heat map or a job's state for each pane."""
+"""Everything that one click paints: the drawings, and a heat map or a job's state for each pane."""
 
-from dataclasses import dataclass
-from functools import partial
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
 from time import monotonic
 
 from ..explainers.method import find
 from ..explanation import Explanation
+from .artwork import Shape, contours, walk_paths
+from .comparison import Resolve, Slot, slots_of
 from .directory import Directory
 from .drawing import Drawing, draw
-from .heat import Heat, head_count, heat_of, layer_count
+from .heat import Heat, group_fact, head_count, heat_of
 from .indices import name_of, title_of
 from .jobs import Progress, message_for
+from .predictions import predict
 from .results import Ask, Results
+from .scales import difference, put_on_one_scale
 from .subject import Subject
 from .tabs import TabJobs
+from .view import NODE_COUNTS, setting_text
 
 PATIENCE_SECONDS = 0.15
 """How long a scene waits for slow methods before it goes out with their progress instead."""
 DONE = Progress("done", 1.0)
+
+Outcome = Explanation | Progress
 
 
 @dataclass(frozen=True)
@@ -26,15 +33,38 @@ class Request:
 
     tab: str
     serial: int
-    cancel: str | None = None
-    """A method whose job is to stop."""
+    cancel: int | None = None
+    """The pane whose job is to stop."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Pane:
-    method: str
+    slot: Slot
     progress: Progress
-    heat: Heat | None
+    explanation: Explanation | None
+    """In the drawing's numbering."""
+    meaning: str
+    caption: str = ""
+    """What sets the pane apart from the others."""
+    drawing: int = 0
+    at_home: bool = False
+    """Whether it shows the view's own example, to which the group and the charts refer."""
+    heat: Heat | None = None
+    contours: list[Shape] = field(default_factory=list)
+    walks: list[Shape] = field(default_factory=list)
+
+    @property
+    def method(self) -> str:
+        return self.slot.ask.method
+
+    @property
+    def title(self) -> str:
+        stage = self.slot.stage
+        return find(self.method).title + (f", {stage}" if stage else "")
+
+    @property
+    def changed(self) -> str:
+        return ", ".join(f"{name} = {setting_text(value)}" for name, value in self.slot.ask.settings.items())
 
 
 @dataclass(frozen=True)
@@ -42,81 +72,172 @@ class Scene:
     subject: Subject
     title: str
     detail: str
-    drawing: Drawing
+    drawings: list[Drawing]
     panes: list[Pane]
     layers: int
     heads: int
 
 
-def build_scene(subject: Subject, request: Request, results: Results, tabs: TabJobs[Explanation]) -> Scene:
-    outcomes = _explain(subject, request, results, tabs)
-    done = {method: outcome for method, outcome in outcomes.items() if isinstance(outcome, Explanation)}
-    directory = Directory(subject.case, subject.index)
-    # With no pane ready, a baseline still gives the field to draw.
-    drawing = draw(directory, list(done.values()) or [results.explanation(Ask(subject, "random", {}))])
-    view = subject.view
-    panes = [
-        Pane(method, outcome, None)
-        if isinstance(outcome, Progress)
-        else Pane(
-            method,
-            DONE,
-            heat_of(outcome, drawing, signed=find(method).signed, layer=view.layer, head=view.head),
-        )
-        for method, outcome in outcomes.items()
-    ]
+def build_scene(
+    subject: Subject, request: Request, results: Results, tabs: TabJobs[Explanation], resolve: Resolve = None
+) -> Scene:
+    slots = slots_of(subject, resolve)
+    return compose(subject, slots, _explain([slot.ask for slot in slots], request, results, tabs), results)
+
+
+def compose(subject: Subject, slots: list[Slot], outcomes: list[Outcome], results: Results) -> Scene:
+    view, panes = subject.view, []
+    for slot, outcome in zip(slots, outcomes, strict=True):
+        meaning = find(slot.ask.method).meaning
+        if isinstance(outcome, Progress):
+            panes.append(Pane(slot, outcome, None, meaning))
+        else:
+            panes.append(
+                Pane(slot, DONE, slot.variant.restore(outcome) if slot.variant else outcome, meaning)
+            )
+    drawings = _draw(subject, panes, results)
+    alike = all(slot.plain for slot in slots)
+    for pane in panes:
+        pane.caption = "" if alike else _caption(pane, subject)
+        if pane.explanation is not None:
+            pane.heat = heat_of(pane.explanation, drawings[pane.drawing], head=view.head)
+            if pane.at_home:
+                pane.heat["facts"] += group_fact(pane.explanation, view.group)
+    _colour(subject, panes, drawings)
+
+    done = [pane.explanation for pane in panes if pane.explanation is not None]
+    plain = next((pane for pane in panes if pane.slot.plain and pane.explanation), None)
     name, title = name_of(subject.case, subject.index), title_of(subject.case, subject.index)
     details = [
         title if name else None,
-        _question(subject, list(done.values())),
-        getattr(directory.graph, "smiles", None),
+        plain and _question(plain),
+        getattr(subject.case.graph(subject.index), "smiles", None),
     ]
     return Scene(
         subject,
         title=name or title,
         detail=" · ".join(str(detail) for detail in details if detail),
-        drawing=drawing,
+        drawings=drawings,
         panes=panes,
-        layers=max(map(layer_count, done.values()), default=0),
-        heads=max(map(head_count, done.values()), default=0),
+        layers=max((len(pane.heat["layers"]) for pane in panes if pane.heat), default=0),
+        heads=max(map(head_count, done), default=0),
     )
 
 
+def fits_gates(ask: Ask) -> bool:
+    return ask.method == "graphmask" and not ask.settings and not ask.subject.case.has_gates
+
+
 def _explain(
-    subject: Subject, request: Request, results: Results, tabs: TabJobs[Explanation]
-) -> dict[str, Explanation | Progress]:
+    asks: list[Ask], request: Request, results: Results, tabs: TabJobs[Explanation]
+) -> list[Outcome]:
     """Instant and cached methods run here, so that a click never queues behind someone's long job."""
-    asks = {method: Ask.of(subject, method) for method in subject.view.methods}
-    slow = {m: ask for m, ask in asks.items() if find(m).cost != "instant" and not results.has(ask)}
-    outcomes: dict[str, Explanation | Progress] = {}
-    for method, ask in asks.items():
-        if method not in slow:
+    slow = {at: results.task(ask) for at, ask in enumerate(asks) if not results.is_quick(ask)}
+    # A fit serves every example of the case, so it goes on when the user moves to another.
+    fitting = [at for at in slow if fits_gates(asks[at])]
+    for at in fitting:
+        slow[at] = replace(slow[at], key=f"gates of {asks[at].subject.case.fingerprint}", priority="long")
+    outcomes: dict[int, Outcome] = {}
+    for at, ask in enumerate(asks):
+        if at not in slow:
             try:
-                outcomes[method] = results.explanation(ask)
+                outcomes[at] = results.explanation(ask)
             except Exception as error:
-                outcomes[method] = Progress("failed", 0.0, message_for(error))
+                outcomes[at] = Progress("failed", 0.0, message_for(error))
 
-    wanted = {ask.key(): partial(results.explanation, ask) for ask in slow.values()}
-    jobs = tabs.follow(request.tab, request.serial, wanted)
+    jobs = tabs.follow(request.tab, request.serial, {str(task.key): task for task in slow.values()})
     deadline = monotonic() + PATIENCE_SECONDS
-    for method, key in zip(slow, wanted, strict=True):
-        if key not in jobs:
-            outcomes[method] = Progress("cancelled", 0.0, "A newer request took over.")
+    for at, task in slow.items():
+        if (job := jobs.get(str(task.key))) is None:
+            outcomes[at] = Progress("cancelled", 0.0, "A newer request took over.")
             continue
-        if method == request.cancel:
-            jobs[key].cancel()
-        progress = jobs[key].wait(max(deadline - monotonic(), 0))
-        outcomes[method] = jobs[key].result() if progress.state == "done" else progress
-    return {method: outcomes[method] for method in asks}
+        if at == request.cancel:
+            job.cancel()
+        outcomes[at] = progress = job.wait(max(deadline - monotonic(), 0))
+        if progress.state == "done":
+            outcomes[at] = results.explanation(asks[at]) if at in fitting else job.result()
+    return [outcomes[at] for at in range(len(asks))]
 
 
-def _question(subject: Subject, explanations: list[Explanation]) -> str | None:
-    if not explanations:
-        return None
-    case, explanation = subject.case, explanations[0]
-    target = case.class_names[explanation.target]
+def _draw(subject: Subject, panes: list[Pane], results: Results) -> list[Drawing]:
+    """Panes about one example share a drawing, whatever their model or edits."""
+    groups: dict[object, list[Pane]] = defaultdict(list)
+    for pane in panes:
+        groups[_example(pane.slot.drawn)].append(pane)
+    drawings: list[Drawing] = []
+    first = None
+    for number, (example, group) in enumerate(groups.items()):
+        drawn = group[0].slot.drawn
+        directory = Directory(drawn.case, drawn.index)
+        # With no pane ready, a baseline still gives the field to draw.
+        done = [pane.explanation for pane in group if pane.explanation is not None]
+        fields = done or [results.explanation(Ask(drawn, "random", {}))]
+        drawings.append(draw(directory, fields, subject.view.nodes or NODE_COUNTS[0], like=first))
+        first = first or directory
+        for pane in group:
+            pane.drawing, pane.at_home = number, example == _example(subject)
+    return drawings
+
+
+def _example(subject: Subject) -> object:
+    """Two models may list one molecule under different numbers."""
+    smiles = subject.case.level == "graph" and getattr(subject.case.graph(subject.index), "smiles", None)
+    return smiles or subject.index
+
+
+def _colour(subject: Subject, panes: list[Pane], drawings: list[Drawing]) -> None:
+    view, heats = subject.view, [pane.heat for pane in panes]
+    scales: dict[object, list[Heat]] = defaultdict(list)
+    for at, pane in enumerate(panes):
+        base = at - 1 if pane.slot.stage == "after" else 0
+        if pane.heat is None:
+            continue
+        unit, base_heat = find(pane.method).unit, heats[base]
+        subtracted = view.difference and at != base and pane.slot.stage != "before"
+        if subtracted and base_heat is not None:
+            other = panes[base]
+            relative = pane.method != other.method and {unit, find(other.method).unit} != {"output"}
+            pane.heat = difference(
+                pane.heat, drawings[pane.drawing], base_heat, drawings[other.drawing], relative
+            )
+            pane.meaning = f"This pane's scores less those of pane {base + 1} ({other.title})" + (
+                ", each as a share of its largest." if relative else "."
+            )
+            unit = "share" if relative else unit
+        # Only scores of one unit can share a scale.
+        kin = (unit, subtracted, pane.heat["power"], pane.slot.ask.subject.case.unit)
+        scales[{"pane": at, "shared": kin, None: (pane.method, kin)}[view.scale]].append(pane.heat)
+    for together in scales.values():
+        put_on_one_scale(together)
+    for pane in panes:
+        if pane.heat and pane.explanation:
+            pane.contours = contours(drawings[pane.drawing], pane.heat)
+            pane.walks = walk_paths(drawings[pane.drawing], pane.explanation)
+
+
+def _caption(pane: Pane, subject: Subject) -> str:
+    drawn, asked = pane.slot.drawn, pane.slot.ask.subject
+    parts = [drawn.view.case] if any(own.case for own in subject.view.panes.values()) else []
+    if any(own.index for own in subject.view.panes.values()) or any(
+        "smiles:" in e for e in subject.view.edits
+    ):
+        typed = drawn.index if isinstance(drawn.index, str) else None
+        parts.append(name_of(drawn.case, drawn.index) or typed or title_of(drawn.case, drawn.index))
+    prediction = predict(asked.case, asked.index)
+    parts.append(prediction.summary(asked.case))
+    explanation = pane.explanation
+    if explanation and (explanation.target != (prediction.predicted or 0) or explanation.versus is not None):
+        parts.append(_question(pane))
+    return " · ".join(map(str, parts))
+
+
+def _question(pane: Pane) -> str:
+    case, explanation = pane.slot.ask.subject.case, pane.explanation
+    assert explanation
+    names = pane.slot.drawn.case.class_names_of(pane.slot.drawn.index)
+    target = names[explanation.target]
     if explanation.versus is not None:
-        return f"Why {target} rather than {case.class_names[explanation.versus]}?"
+        return f"Why {target} rather than {names[explanation.versus]}?"
     if case.is_classification:
         return f"Why {target}?"
     return f"Why {explanation.output:.3g} {case.unit or f'for {target}'}?".replace("Why -", "Why −")

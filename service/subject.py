@@ -10,7 +10,7 @@ from ..explanation import Explanation, HeteroExplanation
 from .indices import Index, format_index, parse_class, parse_index
 from .jobs import Report
 from .methods import changed_settings
-from .view import MOST_PANES, View
+from .view import MOST_PANES, PaneView, View
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Subject:
     def of(cls, case: Case, view: View) -> "Subject":
         index = case.default_index if view.index is None else parse_index(case, view.index)
         case.graph(index)  # Refuses an index out of range and an invalid SMILES.
-        methods = tuple(dict.fromkeys(view.methods or case.default_methods[:MOST_PANES]))
+        methods = tuple(view.methods or case.default_methods[:MOST_PANES])
         for method in methods:
             find(method)
         target, versus = parse_class(case, view.target), parse_class(case, view.versus)
@@ -35,6 +35,7 @@ class Subject:
             "methods": methods,
             "target": None if target is None else str(target),
             "versus": None if versus is None else str(versus),
+            "panes": {at: own for at, own in view.panes.items() if at <= len(methods) and own != PaneView()},
             "settings": {method: changed_settings(method, given) for method, given in view.settings.items()},
         }
         return cls(case, view.model_copy(update=filled), index, target, versus)

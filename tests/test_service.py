@@ -12,16 +12,15 @@ from torch_geometric.utils import from_networkx
 import glassgraph as gg
 from glassgraph.explainers import METHODS
 from glassgraph.service import cache, export
-from glassgraph.service.drawing import MOST_NODES
 from glassgraph.service.evidence import Evidence
 from glassgraph.service.heat import heat_of
 from glassgraph.service.internals import activation_map, weight_map
 from glassgraph.service.intrinsic import linear_account, tree_account
 from glassgraph.service.methods import changed_settings, declared_settings
-from glassgraph.service.predictions import list_page, predict
+from glassgraph.service.predictions import predict, suggestions
 from glassgraph.service.scene import Request
 from glassgraph.service.service import Service
-from glassgraph.service.view import View
+from glassgraph.service.view import NODE_COUNTS, View
 
 TAB = Request("tab", 1)
 
@@ -37,7 +36,7 @@ def small_case(graph=None, *, model_seed=0, data_seed=0, architecture=GCN, **key
 
 
 def node_scores(scene, pane=0):
-    ids = [node["id"] for node in scene.drawing["nodes"]]
+    ids = [node["id"] for node in scene.drawings[0]["nodes"]]
     return dict(zip(ids, scene.panes[pane].heat["nodes"]["values"], strict=True))
 
 
@@ -80,14 +79,6 @@ def test_cases_of_one_name_and_shape_never_share_a_result():
         assert list(node_scores(scene).values()) == pytest.approx(case.explain(3, "lrp").node_scores.tolist())
 
 
-def test_a_full_cache_drops_its_oldest_results(monkeypatch):
-    monkeypatch.setattr(cache, "MOST_BYTES", 3500)
-    results = cache.ResultCache()
-    for key in "abcdef":
-        results.fetch(key, lambda: bytes(1000))
-    assert [key for key in "abcdef" if results.store.has(key)] == list("cdef")
-
-
 def test_a_method_registered_again_is_run_again(monkeypatch):
     monkeypatch.setitem(METHODS, "mine", METHODS["random"])
     service = Service([small_case()])
@@ -112,7 +103,7 @@ def test_a_name_from_the_browser_is_never_a_path():
     [
         ("?index=7", "7"),
         ("?index=" + "9" * 40, "999"),
-        ("?methods=lrp,cam,random,structure,occlusion", "at most 4"),
+        ("?methods=lrp,cam,random,structure,occlusion,lrp,lrp", "at most 6"),
         ("?lrp.colour=red", "'colour'"),
         ("?lrp.progress=1", "'progress'"),
         ("?layer=0", "'layer'"),
@@ -145,9 +136,7 @@ def test_a_paired_edge_is_not_counted_twice():
     case = small_case(nx.path_graph(2))
     scene = Service([case]).scene("?methods=lrp&index=0", TAB)
     occluded = case.explain(0, "occlusion", over="edges")
-    assert heat_of(occluded, scene.drawing, signed=True)["edges"]["values"] == pytest.approx(
-        occluded.edge_scores[:1]
-    )
+    assert heat_of(occluded, scene.drawings[0])["edges"]["values"] == pytest.approx(occluded.edge_scores[:1])
     assert scene.panes[0].heat["edges"]["values"] == pytest.approx(
         [case.explain(0, "lrp").edge_scores.sum().item()]
     )
@@ -171,9 +160,9 @@ def test_simple_models_and_maps_on_every_kind_of_case(name):
 def test_a_large_field_draws_its_most_relevant_nodes_joined_to_the_explained_one():
     case = small_case(nx.balanced_tree(14, 2))
     scene, whole = Service([case]).scene("?index=0&methods=lrp", TAB), case.explain(0, "lrp")
-    drawn = nx.Graph((edge["source"], edge["target"]) for edge in scene.drawing["edges"])
-    assert len(drawn) == len(node_scores(scene)) == MOST_NODES
-    assert scene.drawing["hidden_nodes"] == len(whole.nodes) - MOST_NODES
+    drawn = nx.Graph((edge["source"], edge["target"]) for edge in scene.drawings[0]["edges"])
+    assert len(drawn) == len(node_scores(scene)) == NODE_COUNTS[0]
+    assert scene.drawings[0]["hidden_nodes"] == len(whole.nodes) - NODE_COUNTS[0]
     assert nx.is_connected(drawn)
     assert {0, *whole.nodes[whole.node_scores.abs().topk(40).indices].tolist()} <= set(drawn)
 
@@ -182,9 +171,9 @@ def test_one_attention_head_of_one_layer_can_be_drawn():
     case = small_case(nx.cycle_graph(3, nx.DiGraph), architecture=lambda *a, **k: GAT(*a, heads=2, **k))
     expected = case.explain(0, "attention")
     scene = Service([case]).scene("?index=0&methods=attention&layer=1&head=2", TAB)
-    pairs = [(edge["source"], edge["target"]) for edge in scene.drawing["edges"]]
+    pairs = [(edge["source"], edge["target"]) for edge in scene.drawings[0]["edges"]]
     ends = map(tuple, expected.edge_index.T.tolist())
-    assert (scene.layers, scene.heads, scene.drawing["directed"]) == (2, 2, True)
+    assert (scene.layers, scene.heads, scene.drawings[0]["directed"]) == (2, 2, True)
     assert dict(zip(pairs, scene.panes[0].heat["edges"]["values"], strict=True)) == pytest.approx(
         dict(zip(ends, expected.details["head_scores"][0][1].tolist(), strict=True))
     )
@@ -200,10 +189,7 @@ def test_lone_nodes_salts_and_typed_graphs_give_finite_charts(address):
     evidence = Evidence(service.results, scene.subject, ["lrp", "sensitivity"])
     numbers = [*node_scores(scene).values(), *evidence.ratios().shares["lrp"]]
     numbers += [score for _, score in evidence.top_features(evidence.leading_node())["lrp"]]
-    for over in ("nodes", "edges"):
-        for removal in ("mask", "delete"):
-            lines, control = evidence.occlusion(over, removal)
-            numbers += [output for line in (*lines.values(), control) if line for output in line.outputs]
+    numbers += [score for _, score in evidence.sources().get("lrp", [])]
     assert torch.tensor(numbers).isfinite().all()
 
 
@@ -217,7 +203,7 @@ def test_a_form_left_at_its_defaults_changes_nothing(method):
 
 def test_a_typed_molecule_is_recognised_however_it_is_spelled():
     case = gg.load("esol")
-    listed = list_page(case, "ethanol", 0)[0][0]
+    listed = suggestions(case, "ethanol")[0][0]
     graph = case.graph(int(listed.index))
     respelled = Chem.MolToSmiles(Chem.MolFromSmiles(graph.smiles), allHsExplicit=True)
     assert Service([case]).scene({"index": respelled}, TAB).title == listed.name

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 PATIENCE_MS = 30_000
 expect.set_options(timeout=PATIENCE_MS)
 
+NEUTRAL = [243, 243, 241]
 CY = "document.getElementById(`graph-${pane}`)._cyreg.cy"
 
 
@@ -36,7 +37,9 @@ class Dashboard:
     def settle(self, address=None):
         """Waits until every pane is painted, at an address that contains `address`."""
         if address:
-            expect(self.page).to_have_url(re.compile(re.escape(address)))
+            expect(self.page).to_have_url(
+                re.compile(re.escape(address)) if isinstance(address, str) else address
+            )
         expect(self.page.locator("body:not(.waiting) #panes[data-count]")).to_be_visible()
         expect(self.page.locator('.pane:visible:not([data-state="done"])')).to_have_count(0)
 
@@ -72,7 +75,9 @@ class Dashboard:
         return {(source, target): score for source, target, score in rows}
 
     def pixels(self, pane):
-        """The canvas's own colour just inside each node's rim, where no label or bond is likely to lie."""
+        """The canvas's own colour just inside each node's rim, where no label is likely to lie."""
+        if self.cy(pane, "cy.nodes('.molecule').length"):
+            return self.contour_colours(pane)
         return dict(
             self.page.evaluate(
                 f"""async pane => {{
@@ -89,6 +94,19 @@ class Dashboard:
                 pane,
             )
         )
+
+    def contour_colours(self, pane):
+        """The colour of the uppermost contour at each atom. Outside all of them, a score is about zero."""
+        fills = self.cy(
+            pane,
+            """cy.nodes().map(atom => {
+                const contours = [...cy.container().parentNode.querySelectorAll(".contour")];
+                const upper = contours.findLast(path => path.isPointInFill(atom.position()));
+                return [Number(atom.id()), getComputedStyle(upper ?? document.body).getPropertyValue("fill")];
+            })""",
+        )
+        colours = {atom: [int(part) for part in re.findall(r"\d+", fill)] for atom, fill in fills}
+        return {atom: [colour if any(colour) else NEUTRAL] for atom, colour in colours.items()}
 
     def legend_colours(self, pane):
         steps = (

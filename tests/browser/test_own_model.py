@@ -61,6 +61,7 @@ def test_names_stay_text(url, dashboard):
     expect(page.locator("#subject-title")).to_have_text(NAMES[0])
     expect(page.locator("#contributions .ytick")).to_have_count(4)
     assert set(page.locator("#contributions .ytick").all_text_contents()) == {"itself", *NAMES[1:]}
+    page.locator("#search").fill("x")
     for place in ("#listing", "#prediction", "#features"):
         expect(page.locator(place)).to_contain_text(NAMES[1])
     page.mouse.move(*dashboard.spot(1))

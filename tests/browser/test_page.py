@@ -28,9 +28,9 @@ def test_the_first_screen_is_a_finished_explanation(serve, dashboard, topics, mo
     first = explanations[0]
     expect(page.locator("#device")).to_have_text(str(topics.device).upper())
 
-    expect(page.locator("#occlusion .scatterlayer .trace")).to_have_count(len(explanations) + 1)
+    expect(page.locator("#occlusion .scatterlayer .trace")).to_have_count(len(explanations) + 2)
     assert dashboard.traces("occlusion")[0]["y"] == pytest.approx(
-        topics.deletion_curve(first).outputs, abs=1e-5
+        topics.deletion_curve(first, points=21).outputs, abs=1e-5
     )
     expect(page.locator("#contributions .barlayer .trace")).to_have_count(len(explanations))
     shares, itself = (
@@ -65,7 +65,7 @@ def test_panes_pan_zoom_and_hover_together(gallery, dashboard, topics):
         "zoom => document.getElementById('graph-0')._cyreg.cy.zoom() > zoom", arg=fitted[0]
     )
     assert dashboard.cy(0, viewport) == dashboard.cy(1, viewport)
-    page.get_by_role("button", name="Fit").click()
+    page.get_by_role("button", name="Fit", exact=True).click()
     assert dashboard.cy(1, viewport) == fitted
 
 
@@ -86,13 +86,16 @@ def test_search_class_layer_and_settings_reach_the_explanation_and_the_address(g
     expected = topics.explain(300, "lrp", target=2, versus=4, rule="gamma")
     dashboard.assert_painted(0, expected)
 
-    dashboard.choose("#layer", "Layer 2")
+    before = page.url
+    page.locator("#layer").get_by_role("button", name="2").click()
     dashboard.settle("layer=2")
     second_layer = pytest.approx(by_ends(expected, expected.layer_edge_scores[1]), abs=1e-5)
     assert dashboard.edge_scores(0) == second_layer
+    assert page.url == before + "&layer=2"
     page.go_back()
-    expect(page.locator("#layer")).to_have_value("All layers")
-    dashboard.assert_painted(0, expected)
+    dashboard.settle(re.compile("versus=4$"))
+    expect(page.get_by_role("button", name="All layers")).to_have_attribute("aria-pressed", "true")
+    dashboard.assert_painted(0, topics.explain(300, "lrp", target=2, versus=4))
     page.go_forward()
     dashboard.open(page.url)
     assert dashboard.edge_scores(0) == second_layer

@@ -1,0 +1,216 @@
+"""What if: the edits so far, what they did to the prediction, and the ways to make another."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import dash_mantine_components as dmc
+from dash import ClientsideFunction, Dash, Input, Output, State, ctx, dcc, html, no_update
+
+from ..engine.indexing import whole_number
+from ..errors import GlassgraphError
+from ..service.comparison import Slot, slots_of
+from ..service.directory import Directory
+from ..service.edits import Variant, apply_edits, describe_edits, features_of
+from ..service.jobs import Report, Task
+from ..service.predictions import number, predict
+from ..service.service import Service
+from ..service.subject import Subject
+from ..service.trials import Flip, Pair, Trial, remove_top, smallest_flip
+from ..service.view import NODE_COUNTS
+from . import navigation
+from .job_panel import JobPanel, Started
+from .widgets import Painted, action, guarded, note, small_select
+
+TRIAL = JobPanel("trial")
+TESTED_ITEMS = 3
+KINDS = {
+    "smiles": "Edit the SMILES",
+    "remove": "Remove a node",
+    "cut": "Remove an edge",
+    "join": "Add an edge",
+    "set": "Change a feature",
+}
+MOST_OPTIONS = 40
+
+
+def layout() -> html.Section:
+    head = [html.H2("What if", className="eyebrow"), html.Div(id="edit-tools", className="row")]
+    lists = {"searchable": True, "limit": MOST_OPTIONS, "display": "none"}
+    value: dict[str, Any] = {"aria-label": "New value or SMILES"}
+    form = [
+        small_select("edit-kind", "Kind of edit", "100%", placeholder="Choose an edit"),
+        small_select("edit-node", "Node to edit", "100%", placeholder="Node", **lists),
+        small_select("edit-other", "Other end, or feature", "100%", **lists),
+        dmc.TextInput(id="edit-value", size="xs", value="", spellCheck=False, display="none", **value),
+        html.Div(
+            [
+                html.Button("Apply edit", id="edit-apply", className="toggle"),
+                html.Div(
+                    action("Smallest change", "flip", title="The fewest edges to delete"), id="edit-flip"
+                ),
+            ],
+            className="spread",
+        ),
+    ]
+    return html.Section(
+        [
+            html.Div(head, className="spread"),
+            html.Div(id="edits", className="stack"),
+            TRIAL.layout(),
+            html.Div(form, className="stack tight"),
+            dcc.Store(id="trial-asked"),
+        ],
+        className="stack",
+    )
+
+
+def connect(app: Dash, service: Service) -> None:
+    app.clientside_callback(
+        ClientsideFunction("glassgraph", "applyEdit"),
+        Input("edit-apply", "n_clicks"),
+        Input("edit-value", "n_submit"),
+        *(State(f"edit-{name}", "value") for name in ("kind", "node", "other")),
+        prevent_initial_call=True,
+    )
+    app.clientside_callback(
+        ClientsideFunction("glassgraph", "forgetTrial"), Input("painted", "data"), prevent_initial_call=True
+    )
+
+    @app.callback(
+        Output("edits", "children"),
+        Output("edit-tools", "children"),
+        Output("edit-flip", "hidden"),
+        *(Output(f"edit-{name}", what) for name in ("kind", "node", "other") for what in ("data", "value")),
+        Output("edit-value", "value"),
+        *(Output(f"edit-{name}", "display") for name in ("node", "other", "value")),
+        Input("painted", "data"),
+        *(Input(f"edit-{name}", "value") for name in ("kind", "node", "other")),
+        prevent_initial_call=True,
+    )
+    def show(painted: Painted, kind: str | None, node: str | None, other: str | None) -> list[Any]:
+        subject = service.subject(painted["view"])
+        variant = apply_edits(subject)
+        tools = [action("Undo", "undo"), navigation.link("Reset", edits=[])] if subject.view.edits else []
+        head = [guarded(lambda: _outcome(subject, variant)), tools, not subject.case.is_classification]
+        return [
+            *(head if "painted.data" in ctx.triggered_prop_ids else [no_update] * len(head)),
+            *_form(variant, painted["nodes"][: NODE_COUNTS[-1]], kind, node, other),
+        ]
+
+    def start(asked: dict[str, Any]) -> Started | None:
+        if "view" not in asked:
+            return None
+        subject = service.subject(asked["view"])
+        if "pane" not in asked:
+            variant = apply_edits(subject)
+            part = partial(smallest_flip, variant.subject.index)
+            work = partial(service.workers.run, variant.subject.case, part, label="smallest change")
+            job = service.jobs.submit(Task(work, priority="slow", label="smallest change"))
+            return Started(job, partial(_flipped, subject, variant), "Searching")
+        slots = slots_of(subject, service.subject)
+        slot = slots[whole_number(asked["pane"], len(slots), "pane")]
+        count = subject.view.top or TESTED_ITEMS
+
+        def test(report: Report) -> Trial:
+            own, explanation = slot.ask.subject, service.results.explanation(slot.ask, report)
+            return remove_top(own.case, own.index, explanation, count, report)
+
+        job = service.jobs.submit(Task(test, label="test of an explanation"))
+        return Started(job, partial(_tested, subject, slot), "Testing")
+
+    TRIAL.connect(app, service, start, Input("trial-asked", "data"))
+
+
+def _outcome(subject: Subject, variant: Variant) -> list[Any]:
+    if not subject.view.edits:
+        return []
+    before, after = (predict(one.case, one.index) for one in (subject, variant.subject))
+    rows = [
+        html.Div(
+            [html.Span(name, className="muted"), html.Strong(made.summary(subject.case))], className="spread"
+        )
+        for name, made in (("Before", before), ("After", after))
+    ]
+    steps = html.Ol([html.Li(words) for words in describe_edits(subject)], className="edits")
+    return [steps, html.Div(rows, className="outcome" + " flipped" * (before.predicted != after.predicted))]
+
+
+def _form(
+    variant: Variant, drawn: list[int], kind: str | None, node: str | None, other: str | None
+) -> list[Any]:
+    """The options and value of the three lists, the text, and whether each of the last three fields shows."""
+    origin = variant.origin
+    directory = Directory(origin.case, origin.index)
+    smiles = getattr(directory.graph, "smiles", None) if origin.case.featurize else None
+    kinds = {name: title for name, title in KINDS.items() if smiles or name != "smiles"}
+    kind = kind if kind in kinds else next(iter(kinds))
+    ids = range(directory.graph.num_nodes) if directory.depiction else drawn
+    present = [id for id in ids if 0 <= id < directory.graph.num_nodes and id not in variant.changes.removed]
+    nodes = {str(id): directory.title(id) for id in present if kind != "remove" or id not in directory.focus}
+    node = node if node in nodes else next(map(str, directory.focus), None) if kind != "remove" else None
+    others, text = {}, smiles if kind == "smiles" else ""
+    if node is not None and kind == "set":
+        values = features_of(variant, int(node))
+        others = {
+            str(at): f"{directory.feature_name(int(node), at)} = {value:.3g}" for at, value in values.items()
+        }
+        text = f"{values[int(other)]:.6g}" if other is not None and other in others else ""
+    elif node is not None and kind in ("cut", "join"):
+        linked = variant.neighbours(int(node))
+        ends = (
+            sorted(linked)[: NODE_COUNTS[-1]]
+            if kind == "cut"
+            else sorted(set(present) - linked - {int(node)})
+        )
+        others = {str(id): f"to {directory.title(id)}" for id in ends}
+    shown = (kind != "smiles", kind in ("cut", "join", "set"), kind in ("smiles", "set"))
+    return [
+        *(_options(kinds), kind, _options(nodes), node, _options(others), other if other in others else None),
+        text,
+        *("block" if visible else "none" for visible in shown),
+    ]
+
+
+def _options(labels: dict[str, str]) -> list[dict[str, str]]:
+    return [{"value": value, "label": label} for value, label in labels.items()]
+
+
+def _edit(verb: str, numbers: Sequence[int], variant: Variant | None) -> str:
+    original = numbers if variant is None or variant.nodes is None else variant.nodes[list(numbers)].tolist()
+    return f"{verb}:{','.join(map(str, original))}"
+
+
+def _ends(pairs: list[Pair]) -> list[int]:
+    return [node for pair in pairs for node in pair]
+
+
+def _count(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def _tested(subject: Subject, slot: Slot, trial: Trial) -> Any:
+    if slot.own.index is not None:
+        raise GlassgraphError("A pinned example cannot be edited. Unpin it first.")
+    verb, numbers = ("remove", trial.nodes) if trial.nodes else ("cut", _ends(trial.pairs))
+    navigation.go(edits=[*(subject.view.edits if slot.variant else ()), _edit(verb, numbers, slot.variant)])
+    items = _count(len(trial.nodes or trial.pairs), "node" if trial.nodes else "edge")
+    output = "logit" if subject.case.is_classification else "output"
+    return note(
+        f"Deleting the top {items} took the {output} from {number(trial.before)} to {number(trial.after)}. "
+        f"As many at random take it to {number(trial.random)} on average."
+    )
+
+
+def _flipped(subject: Subject, variant: Variant, flip: Flip) -> Any:
+    if flip.becomes is None:
+        found = (
+            "No deletion of edges changes"
+            if flip.proven
+            else "The search found no edges whose deletion changes"
+        )
+        return note(f"{found} the class. Try changing a feature.")
+    navigation.go(edits=[*subject.view.edits, _edit("cut", _ends(flip.pairs), variant)])
+    proof = "No smaller set does." if flip.proven else "The search was greedy, so a smaller set may exist."
+    becomes = subject.case.class_names_of(subject.index)[flip.becomes]
+    return note(f"Deleting {_count(len(flip.pairs), 'edge')} makes it {becomes}. {proof}")
