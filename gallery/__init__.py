@@ -25,11 +25,16 @@ def load(name_or_folder: str | Path, device: str | torch.device | None = None) -
 
 
 def retrain(
-    name: str, out: str | Path | None = None, progress: Progress | None = None, data: str | Path | None = None
+    name: str,
+    out: str | Path | None = None,
+    progress: Progress | None = None,
+    data: str | Path | None = None,
+    *,
+    gates: bool = True,
 ) -> dict[str, float]:
     """Run a recipe and return its metrics. The bundle goes to `out`, or else replaces the shipped one.
 
-    The text cases can train on a file of your own, `data`.
+    The text cases can train on a file of your own, `data`. GraphMask's `gates` are fitted afterwards.
     """
     if name not in RECIPES:
         raise unknown("recipe", name, RECIPES)
@@ -43,8 +48,14 @@ def retrain(
         recipe = recipe.on_file(Path(data))
     folder, overwrite = (recipe.folder, True) if out is None else (Path(out), False)
     bundle.check_destination(folder, overwrite)
-    made = recipe.make(progress)
+    report, training = progress or (lambda share: None), 0.5 if gates else 1.0
+    made = recipe.make(lambda share: report(training * share))
     bundle.save(made, folder, overwrite)
+    if gates and not (case := bundle.read(folder).to_case()).methods()["graphmask"]:
+        case.fit_gates(
+            path=folder / bundle.GATES, progress=lambda share: report((1 + share) / 2), **recipe.gates
+        )
+    report(1.0)
     return made.card.metrics
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from pydantic import JsonValue
 from torch import nn
@@ -34,6 +35,8 @@ class Recipe:
     """Cuts generated data down to what the bundle stores."""
     further_metrics: Callable[[nn.Module, GraphSet], dict[str, float]] | None = None
     returns_tuple: bool = False
+    gates: dict[str, Any] = field(default_factory=dict)
+    """The settings with which GraphMask's gates are fitted."""
     on_file: Callable[[Path], "Recipe"] | None = None
     """The same recipe for a training file of the user's."""
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +55,7 @@ def find_mentions(record: Record) -> list[Mention]:
     by_first_word = defaultdict(list)
     for name in sorted(entities, key=len, reverse=True):
         by_first_word[name[0]].append(name)
+    starters = {*by_first_word, *map(str.lower, _PRONOUNS)}
 
     mentions = []
     for document, text in enumerate(record.supports):
@@ -61,6 +63,8 @@ def find_mentions(record: Record) -> list[Mention]:
         words = tuple(token.group().lower() for token in found)
         around, topic = ("", "", "", *words, ""), None
         for first, word in enumerate(words):
+            if word not in starters:
+                continue
             names = [name for name in by_first_word.get(word, ()) if words[first : first + len(name)] == name]
             spans = [(name, first + len(name) - 1) for name in names]
             if names and topic is None and first <= 2 and _ARTICLES.issuperset(words[:first]):
@@ -127,6 +131,7 @@ def from_wikihop(text: str, name: str = "The WikiHop text") -> list[Data]:
     return graphs
 
 
+@lru_cache(1 << 16)
 def _number(word: str) -> int:
     """All years look alike, and so do all days of the month."""
     return hashed(_DIGIT.sub("0", word), BUCKETS) if word else 0

@@ -2,14 +2,19 @@
 
 from functools import cache
 
+import networkx as nx
+import numpy as np
 import pytest
 import torch
+from rdkit import Chem
+from rdkit.Chem import Crippen
 from sklearn.metrics import roc_auc_score
 from torch_geometric.data import Batch
 
 import glassgraph as gg
 from glassgraph import bundle, gallery
 from glassgraph.graphs import sources
+from glassgraph.graphs.attribution import MUTAGENICITY_ELEMENTS
 from glassgraph.graphs.infection import TEST_OUTBREAKS
 from glassgraph.graphs.molecules import featurize
 from glassgraph.graphs.solubility import SUCROSE
@@ -28,7 +33,9 @@ LEAST_ACCURACY = {
     "cora-sage": 0.78,
     "topics": 0.85,
     "karate": 0.75,
+    "ba-shapes": 0.85,
 }
+PATTERNS = {"benzene": ["c1ccccc1"], "logic8": ["[R0;D2,D1][R0;D2][R0;D2,D1]", "[CX3]=O"]}
 
 
 @cache
@@ -124,6 +131,70 @@ def test_cora_ml_has_real_words():
     assert graphs.feature_names[graphs.data.x[genetic].sum(dim=0).argmax()] == "genetic"
 
 
+def held_out(name):
+    graphs = shipped(name).graphs
+    return [graphs.data[position] for position in graphs.splits["test"]]
+
+
+@pytest.mark.real_data
+@pytest.mark.parametrize("name", PATTERNS)
+def test_labels_and_causes_follow_the_rule(name):
+    for graph in held_out(name)[:200]:
+        molecule = Chem.MolFromSmiles(graph.smiles)
+        matches = [molecule.GetSubstructMatches(Chem.MolFromSmarts(pattern)) for pattern in PATTERNS[name]]
+        assert bool(graph.y) == all(matches)
+        atoms = {atom for found in matches for match in found for atom in match} if graph.y else set()
+        assert set(graph.node_truth.nonzero().flatten().tolist()) == atoms
+        assert graph.node_truth_options[-1].tolist() == graph.node_truth.tolist()
+
+
+@pytest.mark.real_data
+def test_crippen_shares_sum_to_log_p():
+    for graph in held_out("crippen")[:100]:
+        assert len(graph.node_truth) == graph.num_nodes
+        expected = Crippen.MolLogP(Chem.MolFromSmiles(graph.smiles))
+        assert graph.node_truth.sum().item() == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.real_data
+def test_a_mutagens_causes_are_its_nitro_and_amino_groups():
+    batch = Batch.from_data_list(shipped("mutagenicity").graphs.data)
+    assert (batch.num_graphs, batch.num_nodes, batch.num_edges) == (4337, 131_488, 266_894)
+    ends = batch.edge_index[:, batch.edge_truth]
+    bonds = {"".join(sorted(MUTAGENICITY_ELEMENTS[e] for e in pair)) for pair in batch.x.argmax(1)[ends].T}
+    assert bonds == {"NO", "HN"}
+    assert len(batch.batch[ends[0]].unique()) == 1015
+
+
+def test_the_causes_of_ba_shapes_are_houses():
+    data = shipped("ba-shapes").graphs.data
+    walls = nx.Graph(data.edge_index[:, data.edge_truth].T.tolist())
+    houses = [walls.subgraph(nodes) for nodes in nx.connected_components(walls)]
+    assert len(houses) == 80 and all(nx.is_isomorphic(house, nx.house_graph()) for house in houses)
+    assert sorted(walls) == data.y.nonzero().flatten().tolist()
+
+
+@pytest.mark.real_data
+@pytest.mark.parametrize("name", ["benzene", "logic8", "mutagenicity", "bbbp"])
+def test_area_under_roc(name):
+    batch = Batch.from_data_list(held_out(name))
+    assert roc_auc_score(batch.y, run(shipped(name).model, batch)[:, 0]) == recorded(name, "test_auroc")
+
+
+@pytest.mark.real_data
+def test_occlusion_finds_the_benzene_rings():
+    case = shipped("benzene").to_case("cpu")
+    positives = [index for index in case.indices("test") if case.label(index) == 1][::5]
+    areas = []
+    for explanation in case.explain_many(positives, "occlusion", target=1):
+        scores = torch.zeros(explanation.graph_size[0]).index_copy(
+            0, explanation.nodes, explanation.node_scores
+        )
+        options = [mask for mask in case.graph(explanation.index).node_truth_options if not mask.all()]
+        areas += [max(roc_auc_score(mask, scores) for mask in options)] if options else []
+    assert np.mean(areas) >= 0.99
+
+
 @pytest.mark.parametrize("name", EVERY_CASE)
 def test_a_case_matches_its_recipe_opens_and_explains(name):
     opened, recipe = shipped(name), gallery.RECIPES[name]
@@ -133,15 +204,17 @@ def test_a_case_matches_its_recipe_opens_and_explains(name):
     index = card.default_index
     if isinstance(index, str):
         expected = run(opened.model, featurize(index))[0]
+    elif card.task.startswith("graph"):
+        expected = run(opened.model, data[index])[0]
     elif card.task.startswith("link"):
         expected = opened.model(data.x, data.edge_index, torch.tensor(index)[:, None])
     else:
         graph = data[index[0]] if isinstance(data, list) else data
         expected = main_output(run(opened.model, graph))[index[1] if isinstance(index, tuple) else index]
 
-    case = gg.load(name, device="cpu")
+    case = opened.to_case("cpu")
     torch.testing.assert_close(case.predict(index), expected, rtol=1e-4, atol=1e-4)
-    explanation = case.explain(index, "lrp")
+    explanation = case.explain(index, "gradient_x_input" if name == "srl-lstm" else "lrp")
     assert abs(explanation.output) == pytest.approx(abs(expected.max().item()), abs=1e-3)
     assert explanation.to_frame().select_dtypes("number").abs().sum().sum() > 0
 
@@ -155,6 +228,10 @@ def test_with_no_data_the_first_case_and_the_generated_ones_are_available(no_dat
         "infection",
         "infection-sum",
         "stars",
+        "srl",
+        "srl-lstm",
+        "qa",
+        "ba-shapes",
         "topics-links",
         "dishes",
     ]
@@ -181,6 +258,7 @@ def test_a_recipe_reruns_into_a_folder_that_opens(tmp_path):
     assert metrics["test_accuracy"] >= LEAST_ACCURACY["karate"]
     assert shares == sorted(shares) and shares[-1] == 1
     assert gg.load(str(tmp_path / "club")).predict(0).shape == (4,)
+    assert (tmp_path / "club" / bundle.GATES).is_file()
     with pytest.raises(gg.GlassgraphError, match="already holds a bundle"):
         gallery.retrain("karate", tmp_path / "club", lambda share: pytest.fail("training began"))
 
