@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..errors import GlassgraphError
+from .arguments import DataFile
 
 if TYPE_CHECKING:
     from ..case import Case
@@ -16,9 +17,6 @@ CaseNames = Annotated[
         metavar="[CASE]...",
         help="Gallery names, bundles, .py or .toml files, or folders of them. Default: the gallery.",
     ),
-]
-DataFile = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="A file of molecules, to open with the case's model.")
 ]
 
 

@@ -1,7 +1,8 @@
 """`glassgraph worker`."""
 
 from ..errors import GlassgraphError
-from .serve import CaseNames, DataFile, opened
+from .arguments import DataFile
+from .serve import CaseNames, opened
 
 
 def worker(cases: CaseNames = None, data: DataFile = None) -> None:

@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 import torch
-from celery import signals
+from celery import bootsteps, signals
 from redis import RedisError
 
 from ..case import Case
@@ -32,6 +32,21 @@ WATCHING_THREADS = 128
 logger = logging.getLogger(__name__)
 
 
+def _while_listening(listening: threading.Event) -> type:
+    """After a long outage Celery takes a while to reconnect, and until then no part should be sent here."""
+
+    class Listening(bootsteps.StartStopStep):  # type: ignore[misc]
+        requires = ("celery.worker.consumer.tasks:Tasks",)
+
+        def start(self, _: object) -> None:
+            listening.set()
+
+        def stop(self, _: object) -> None:
+            listening.clear()
+
+    return Listening
+
+
 class Worker:
     def __init__(self, cases: Sequence[Case | str], settings: Settings) -> None:
         code_version()
@@ -40,14 +55,17 @@ class Worker:
         self._exchange = Exchange(settings)
         self._cases = OpenCases(cases)
         self.jobs = JobQueue(WATCHING_THREADS)
-        self._stopping = threading.Event()
+        self._listening, self._stopping = threading.Event(), threading.Event()
 
     def run(self) -> None:
         """Work until SIGTERM or an interrupt. The server gives unfinished parts to other workers."""
         celery = self._exchange.celery
-        celery.task(name=TASK, shared=False)(lambda ticket: self._watch(ticket))
-        beating = threading.Thread(target=self._show_card, name="glassgraph-card", daemon=True)
-        signals.worker_ready.connect(lambda **_: beating.start(), weak=False)
+        celery.task(name=TASK, shared=False)(self._watch)
+        celery.steps["consumer"].add(_while_listening(self._listening))
+        threading.Thread(target=self._show_card, name="glassgraph-card", daemon=True).start()
+        signals.worker_ready.connect(
+            lambda **_: logger.info("Worker %s is ready, on %s", self.name, self.device), weak=False
+        )
         signals.worker_shutting_down.connect(lambda **_: self._stopping.set(), weak=False)
         # With a receiver here, Celery leaves logging as it is.
         signals.setup_logging.connect(lambda **_: None, weak=False)
@@ -67,10 +85,10 @@ class Worker:
             self._withdraw()
 
     def _show_card(self) -> None:
-        logger.info("Worker %s is ready, on %s", self.name, self.device)
         while not self._stopping.is_set():
-            with suppress(RedisError):
-                self._exchange.show_card(self.name, self.device)
+            if self._listening.wait(CARD_SECONDS):
+                with suppress(RedisError):
+                    self._exchange.show_card(self.name, self.device)
             self._stopping.wait(CARD_SECONDS)
         self._withdraw()
 

@@ -33,8 +33,7 @@ logger = logging.getLogger(__name__)
 
 
 def identity(case: Case) -> tuple[str, list[float]]:
-    fingerprint = getattr(case, "portable_fingerprint", case.fingerprint)
-    return fingerprint, case.predict(case.default_index).flatten().tolist()
+    return case.portable_fingerprint, case.predict(case.default_index).flatten().tolist()
 
 
 class Cluster(Workers):
@@ -94,7 +93,7 @@ class Cluster(Workers):
 
     def _name(self, case: Case) -> str | None:
         """None for a case that is not on offer, such as a graph that a visitor has edited."""
-        return next((name for name, offer in list(self._cases.offers.items()) if offer.case is case), None)
+        return next((name for name, offer in self._cases.offers.items() if offer.case is case), None)
 
     def _place(self, order: Order, report: Report) -> Outcome:
         refusals: dict[str, Outcome] = {}

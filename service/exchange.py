@@ -78,6 +78,7 @@ class Exchange:
             broker_connection_max_retries=None,
             broker_transport_options=timeouts | {"max_retries": 0},
             broker_use_ssl={"ssl_cert_reqs": ssl.CERT_REQUIRED} if url.startswith("rediss") else None,
+            worker_cancel_long_running_tasks_on_connection_loss=True,
             worker_enable_remote_control=False,
             worker_hijack_root_logger=False,
             worker_redirect_stdouts=False,

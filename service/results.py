@@ -33,7 +33,7 @@ def _registration(method: Method) -> str | None:
 
 def method_stamp(case: Case, method: str) -> list[str | None]:
     """What a key must hold of a method, beside its settings and the case's fingerprint."""
-    gates = getattr(case, "gates_fingerprint", None) if method == "graphmask" else None
+    gates = case.gates_fingerprint if method == "graphmask" else None
     return [method, _registration(METHODS[method]), gates]
 
 
@@ -109,7 +109,8 @@ class Results:
         subject, method = ask.subject, METHODS[ask.method]
         question = {"index": subject.index, "target": subject.target, "versus": subject.versus}
         part = partial(_explain, question | ask.settings | {"method": ask.method})
-        # An instant method takes less time than the way to a worker, and no worker knows a user's own.
-        if method.cost == "instant" or method not in _BUILT_IN:
+        # An instant method takes less time than the way to a worker, and a worker may have neither
+        # the user's own methods nor the same gates.
+        if method.cost == "instant" or any(method_stamp(subject.case, ask.method)[1:]):
             return run_here(subject.case, part, report, ask.label)
         return self._workers.run(subject.case, part, report, ask.label, ask.priority)

@@ -69,7 +69,7 @@ class Service:
         return Subject.of(self.cases.open(name), view.model_copy(update={"case": name}))
 
     def scene(self, sent: object, request: Request) -> Scene:
-        return build_scene(self.subject(sent), request, self.results, self._tabs)
+        return build_scene(self.subject(sent), request, self.results, self._tabs, self.subject)
 
     def require_writable(self, action: str) -> None:
         """Call before anything that stores, such as `require_writable("Uploading")`."""

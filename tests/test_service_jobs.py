@@ -3,7 +3,9 @@ import threading
 import pytest
 
 from glassgraph import GlassgraphError
-from glassgraph.service.jobs import JobQueue
+from glassgraph.service import jobs, precedence
+from glassgraph.service.jobs import Busy, JobQueue, Task, UnknownJob
+from glassgraph.service.precedence import clicking
 from glassgraph.service.tabs import MOST_TABS, TabJobs
 
 PATIENCE = 10
@@ -94,6 +96,71 @@ def test_a_refusal_keeps_its_message_and_a_fault_goes_to_the_log(queue, caplog):
     assert "KeyError" in broken.message
     assert "/private/path" not in broken.message
     assert "/private/path" in caplog.text
+
+
+def test_a_click_overtakes_long_jobs(queue, gate):
+    long_ones = [queue.submit(Task(gate, priority=priority)) for priority in ("long", "long", "slow")]
+    assert queue.submit(lambda report: "click").result() == "click"
+    assert not any(job.progress().finished for job in long_ones)
+
+
+def test_identical_requests_share_a_run_until_the_last_is_cancelled(queue, gate):
+    mine, yours = queue.submit(Task(gate, "key")), queue.submit(Task(pytest.fail, "key"))
+    assert gate.reached.wait(PATIENCE)
+    mine.cancel()
+    mine.cancel()
+    gate.opened.set()
+    assert (yours.result(), mine.progress().state) == ("result", "cancelled")
+
+
+def test_a_request_after_a_cancelled_one_runs_afresh(queue, gate):
+    first = queue.submit(Task(gate, "key"))
+    assert gate.reached.wait(PATIENCE)
+    first.cancel()
+    second = queue.submit(Task(lambda report: "afresh", "key"))
+    gate.opened.set()
+    assert (second.result(), gate.finished) == ("afresh", False)
+
+
+def test_past_the_limit_the_answer_is_busy_for_that_priority_only(queue, gate):
+    held = [queue.submit(gate) for _ in range(3)]
+    with pytest.raises(Busy):
+        queue.submit(gate)
+    assert "busy" in TabJobs(queue).follow("tab", 1, {"key": gate})["key"].progress().message
+    assert queue.submit(Task(lambda report: "other", priority="long")).result() == "other"
+    held[-1].cancel()
+    assert queue.submit(gate).progress().state == "queued"
+
+
+def test_jobs_are_found_by_id_until_newer_ones_have_finished(queue, gate, monkeypatch):
+    monkeypatch.setattr(jobs, "MOST_KEPT", 1)
+    running, old = queue.submit(Task(gate, priority="long")), queue.submit(lambda report: "old")
+    old.wait()
+    assert queue.find(old.id).result() == "old"
+    for _ in range(2):
+        queue.submit(lambda report: None).wait()
+    assert queue.find(running.id) is running
+    for lost in (old.id, ["not", "an", "id"]):
+        with pytest.raises(UnknownJob):
+            queue.find(lost)
+
+
+def test_a_long_job_stands_aside_for_a_click_but_not_for_one_that_waits_for_it(queue, gate, monkeypatch):
+    monkeypatch.setattr(precedence, "PAUSE_PER_SECOND_OF_WORK", 1e9)
+    monkeypatch.setattr(precedence, "LONGEST_PAUSE", 100 * PATIENCE)
+    job = queue.submit(Task(gate, priority="long"))
+    assert gate.reached.wait(PATIENCE)
+    with clicking():
+        gate.opened.set()
+        assert not gate.left.wait(0.1)
+        assert job.wait(PATIENCE).state == "done"
+
+
+def test_endless_clicking_does_not_starve_a_long_job(queue, gate):
+    gate.opened.set()
+    with clicking():
+        queue.submit(Task(gate, priority="long"))
+        assert gate.left.wait(PATIENCE)
 
 
 def test_a_tab_that_moves_on_cancels_only_its_own_jobs(queue, gate):

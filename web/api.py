@@ -12,13 +12,14 @@ from pydantic import BaseModel, ValidationError
 from werkzeug.exceptions import NotFound
 
 from ..errors import GlassgraphError, unknown
-from ..service import export, predictions
+from ..service import export, predictions, studies
 from ..service.indices import format_index
 from ..service.jobs import Job, UnknownJob
 from ..service.methods import verdicts
 from ..service.results import Ask
 from ..service.service import Service
 from ..service.subject import Subject
+from ..studies import applicable
 from . import schemas
 from .openapi import Route, describe
 
@@ -38,6 +39,7 @@ class Api:
             Route(
                 "POST", "/explain", self.explain, {200: schemas.Explanation, **later}, schemas.ExplainQuestion
             ),
+            Route("POST", "/studies", self.start_study, {200: None, **later}, schemas.StudyQuestion),
             Route("GET", "/jobs/{id}", self.read_job, {200: schemas.Job}),
             Route("DELETE", "/jobs/{id}", self.cancel_job, {200: schemas.Job}),
         ]
@@ -59,7 +61,7 @@ class Api:
         cases = self._service.cases
         offers = [
             schemas.Offer(name=name, title=offer.title, at_hand=offer.at_hand())
-            for name, offer in list(cases.offers.items())
+            for name, offer in cases.offers.items()
         ]
         return _answer(schemas.Offers(default=cases.default, cases=offers))
 
@@ -90,6 +92,7 @@ class Api:
             default_index=format_index(case.default_index),
             default_methods=case.default_methods,
             methods=methods,
+            studies=applicable(case),
         )
         return _answer(facts)
 
@@ -126,6 +129,12 @@ class Api:
         return self._follow(
             service.jobs.submit(service.results.task(ask), findable=False), question.wait, write
         )
+
+    def start_study(self, question: schemas.StudyQuestion) -> Response:
+        """Start a study of the whole data set. Its result is the report that `glassgraph study` prints."""
+        case = question.case or self._service.cases.default
+        job = studies.start(self._service, case, question.study, question.settings)
+        return self._follow(job, question.wait, lambda report: report.to_json())
 
     def read_job(self, id: str) -> Response:
         """Give a job's progress and, once it is done, its result."""

@@ -106,7 +106,8 @@ class Guard:
             return answer
         if hmac.compare_digest(request.cookies.get(cookie, "").encode(errors="replace"), proof.encode()):
             return None
-        if request.authorization is not None and is_token(request.authorization.token):
+        scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and is_token(bearer):
             return None
         if request.method == "GET" and request.path in (self.prefix, self.prefix[:-1]):
             fields = "".join(f'<input type="hidden" name="{escape(n)}" value="{escape(v)}">' for n, v in view)

@@ -77,6 +77,8 @@ class CaseFacts(Shape):
     default_index: str
     default_methods: list[str]
     methods: dict[str, MethodFacts]
+    studies: dict[str, str | None]
+    """What each study needs that the case lacks; null if it can run."""
 
 
 class Prediction(Shape):
