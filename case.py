@@ -210,6 +210,10 @@ class Case:
         """The graph that holds an index."""
         return self._indexer.graph(self._indexer.normalise(index))
 
+    def class_names_of(self, index: Any) -> list[str]:
+        """As `class_names`, but a graph with `class_names` of its own, such as a question's, has those."""
+        return self._examiner.class_names_of(self._indexer.normalise(index))
+
     def label(self, index: Any) -> int | float | list[float] | None:
         """The true class or value (a list for several columns), or None where it is not known."""
         label = self._indexer.label(self._indexer.normalise(index))

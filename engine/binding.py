@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from .rows import Cut
 from .trace import Trace, as_recorded
 
 # Small graphs are recorded many at a time, so that a click only slices.
-_SHARD_NODES, _SHARD_GRAPHS = 30_000, 2_048
+_SHARD_NODES, _SHARD_GRAPHS, _SHARD_NUMBERS = 30_000, 2_048, 80_000_000
 _KEPT_TRACES = 64
 
 
@@ -68,6 +69,8 @@ class Binding:
         self.trace = next(iter(self.first.values()))
         """A trace to ask about the model's architecture."""
         self._any_link = level == "link" and self._answers_any_link()
+        self.batches = False
+        """Whether the model gives each graph of a batch the answer that it gets alone."""
         self._shard = 1 if self.graphs is None else self._shard_size(first)
 
     def _prepare(self, part: Any) -> Graph:
@@ -93,10 +96,13 @@ class Binding:
         return self.reader.traces(self._prepare(part))
 
     def _shard_size(self, first: Graph) -> int:
-        """More than one only if the model gives each graph of a batch the answer that it gets alone."""
+        """More than one only if one graph's part can be cut out of a batch's tape."""
         assert self.graphs is not None
-        size = min(_SHARD_GRAPHS, _SHARD_NODES // max(first.num_nodes, 1), len(self.graphs))
-        if size < 2 or first.typed or self.trace.replayed.opaque:
+        if (
+            min(_SHARD_NODES // max(first.num_nodes, 1), len(self.graphs)) < 2
+            or first.typed
+            or self.trace.replayed.opaque
+        ):
             return 1
         positions = tuple(np.unique(np.linspace(0, len(self.graphs) - 1, 4).astype(int)).tolist())
         try:
@@ -105,8 +111,11 @@ class Binding:
         except GlassgraphError:
             return 1
         plan = together.plan(as_recorded)
-        if not plan.separable or together.replayed.opaque or not agree(together.outputs, alone):
+        self.batches = not together.replayed.opaque and agree(together.outputs, alone)
+        if not self.batches or not plan.separable:
             return 1
+        numbers = sum(prod(value.shape) for value in together.values if value.varies) // len(positions)
+        size = max(min(_SHARD_GRAPHS, _SHARD_NUMBERS // max(numbers, 1)), 1)
         feeds = Program(plan, Cut.of(np.array([0]))).feeds
         nodes = [feed.owners for feed in feeds if feed.source.attribute.level == "node"]
         return size if all((owners < together.graph.starts[0][1]).all() for owners in nodes) else 1
@@ -137,6 +146,12 @@ class Binding:
         shard, member = divmod(position, self._shard)
         traces = self._traces(range(shard * self._shard, min((shard + 1) * self._shard, len(self.graphs))))
         return _within(next(iter(traces.values())), member, node)
+
+    def together(self, positions: Sequence[int]) -> list[tuple[Trace, Cut]]:
+        """Every prediction on some graphs of the data set, in as few recordings as will do."""
+        parts = [positions] if self.batches else [[position] for position in positions]
+        traces = [next(iter(self._record(part).values())) for part in parts]
+        return [(trace, Cut(np.arange(len(trace.outputs)))) for trace in traces]
 
     def stranger(self, graph: Any, node: int | None = None) -> Target:
         """A graph from outside the data set."""

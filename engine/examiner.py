@@ -63,8 +63,8 @@ class Examiner:
         binary = self.binding.classifies and len(outputs) == 1
         predicted = int(outputs[0] > 0) if binary else int(outputs.argmax()) if self.binding.classifies else 0
         count = 2 if binary else len(outputs)
-        chosen = predicted if target is None else self._class(target, count)
-        rival = None if versus is None else self._class(versus, count)
+        chosen = predicted if target is None else self._class(index, target, count)
+        rival = None if versus is None else self._class(index, versus, count)
         if rival == chosen:
             raise GlassgraphError(f"`versus` is the explained class itself ({chosen}). Choose another one.")
         direction = np.zeros(len(outputs), outputs.dtype)
@@ -79,12 +79,16 @@ class Examiner:
             index, place, outputs, chosen, rival, direction, chosen == predicted and rival is None
         )
 
-    def _class(self, choice: int | str, count: int) -> int:
+    def class_names_of(self, index: Any) -> list[str]:
+        own = None if self.binding.graphs is None else getattr(self.indexer.graph(index), "class_names", None)
+        return [*map(str, own or ()), *self.class_names[len(own or ()) :]]
+
+    def _class(self, index: Any, choice: int | str, count: int) -> int:
         if not isinstance(choice, str):
             return whole_number(choice, count, "class" if self.binding.classifies else "output")
-        if choice not in self.class_names:
-            raise unknown("class", choice, self.class_names)
-        return self.class_names.index(choice)
+        if choice not in (names := self.class_names_of(index)):
+            raise unknown("class", choice, names)
+        return names.index(choice)
 
     def fields(
         self,

@@ -147,6 +147,11 @@ class Indexer:
         node_type = next(iter(self._binding.first))
         return 0 if node_type is None else (node_type, 0)
 
+    def positions(self, split: str | None) -> list[int]:
+        """Of a data set's graphs."""
+        assert self._graphs is not None
+        return list(range(len(self._graphs)) if split is None else self._splits[split])
+
     def indices(self, split: str | None) -> list[Any]:
         if split is not None and split not in self.split_names():
             raise unknown("split", split, self.split_names())
@@ -156,7 +161,7 @@ class Indexer:
             pairs = (store.edge_label_index if "edge_label_index" in store else store.edge_index).t().tolist()
             return [tuple(pairs[position]) for position in (range(len(pairs)) if chosen is None else chosen)]
         if self._graphs is not None:
-            graphs = list(range(len(self._graphs)) if chosen is None else chosen)
+            graphs = self.positions(split)
             if self._level == "graph":
                 return graphs
             trace = self._binding.trace

@@ -1,11 +1,11 @@
 """Batches of targets for a method that learns from the data set, and others that it must not learn from."""
 
+import re
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 
-from .binding import Target
 from .examiner import Examiner
 from .field import Progress
 from .rows import Cut
@@ -19,12 +19,35 @@ _GRAPHS_A_LESSON, _NODES_A_LESSON, _MOST_HELD_OUT = 32, 128, 1024
 _NUMBERS_A_LESSON, _FEWEST = 6_000_000, 4
 
 
-def _examples(examiner: Examiner, node_type: str | None, split: str | None) -> list[tuple[Any, ...]]:
-    """Indices, grouped so that all nodes of a small graph stay together."""
-    binding, indices = examiner.binding, examiner.indexer.indices(split)
-    if binding.level == "node" and binding.graphs is not None:
-        return [tuple(group) for _, group in groupby(indices, lambda index: index[0])]
-    return [(index,) for index in indices if node_type is None or index[0] == node_type]
+def _examples(examiner: Examiner, node_type: str | None, split: str | None) -> list[Any]:
+    """The graphs of a data set, or else the nodes or links of the one graph."""
+    if examiner.binding.graphs is not None:
+        return examiner.indexer.positions(split)
+    return [index for index in examiner.indexer.indices(split) if node_type is None or index[0] == node_type]
+
+
+def _divide(
+    examiner: Examiner, node_type: str | None, generator: np.random.Generator
+) -> tuple[list[Any], list[Any]]:
+    """Examples to train on and to validate on, in random order. A test split is in neither."""
+
+    def members(*kinds: str) -> list[Any]:
+        # A data set may hold several corpora, with splits such as "news-test".
+        names = [name for name in examiner.indexer.split_names() if re.split(r"[-_ ]", name)[-1] in kinds]
+        return [example for name in names for example in _examples(examiner, node_type, name)]
+
+    def shuffled(examples: list[Any]) -> list[Any]:
+        return [examples[position] for position in generator.permutation(len(examples))]
+
+    everything, validation = _examples(examiner, node_type, None), shuffled(members(*_VALIDATION))
+    reserved = {*validation, *members("test")}
+    pool = shuffled(
+        [example for example in everything if example not in reserved] or validation or everything
+    )
+    if validation:
+        return pool, validation[:_MOST_HELD_OUT]
+    share = min(len(pool) // 5, _MOST_HELD_OUT)
+    return pool[share:], pool[:share] or pool
 
 
 def lessons(
@@ -35,47 +58,24 @@ def lessons(
     variant: Variant,
     progress: Progress,
 ) -> tuple[list[Lesson], list[Lesson]]:
-    """Training and validation batches. No label is read, and the test split is in neither."""
-    names, binding = examiner.indexer.split_names(), examiner.binding
+    """Training batches of `count` examples in all, and validation batches. No label is read."""
+    binding, (training, held_out) = examiner.binding, _divide(examiner, node_type, generator)
 
-    def drawn(examples: list[tuple[Any, ...]], most: int) -> list[tuple[Any, ...]]:
-        return [examples[i] for i in generator.permutation(len(examples))[:most]]
+    def lesson(examples: list[Any]) -> Lesson:
+        progress(0.0)
+        if binding.graphs is not None:
+            return binding.together(examples)
+        by_trace = groupby(map(examiner.indexer.target, examples), lambda target: target.trace)
+        return [(trace, binding.shared_cut(list(targets))) for trace, targets in by_trace]
 
-    def members(*splits: str) -> list[tuple[Any, ...]]:
-        return [
-            example for name in splits if name in names for example in _examples(examiner, node_type, name)
-        ]
-
-    everything, validation = _examples(examiner, node_type, None), members(*_VALIDATION)
-    reserved = {*validation, *members("test")}
-    pool = drawn(
-        [example for example in everything if example not in reserved] or everything, len(everything)
-    )
-    if not validation:
-        share = min(len(pool) // 5, _MOST_HELD_OUT)
-        validation, pool = pool[:share] or pool, pool[share:]
-
-    def located(examples: list[tuple[Any, ...]]) -> list[list[Target]]:
-        """In random order within each recording. Sorting first records each only once."""
-        by_trace: dict[Trace, list[list[Target]]] = {}
-        for example in sorted(examples):
-            progress(0.0)
-            targets = [examiner.indexer.target(index) for index in example]
-            by_trace.setdefault(targets[0].trace, []).append(targets)
-        return [group[i] for group in by_trace.values() for i in generator.permutation(len(group))]
-
-    def lesson(examples: list[list[Target]]) -> Lesson:
-        targets = (target for example in examples for target in example)
-        return [(trace, binding.shared_cut(list(own))) for trace, own in groupby(targets, lambda t: t.trace)]
-
-    training, held_out = located(pool[:count]), located(drawn(validation, _MOST_HELD_OUT))
     size = _NODES_A_LESSON if binding.graphs is None else _GRAPHS_A_LESSON
     first = lesson(training[:size])
-    if all(trace.plan(variant).separable for trace, _ in first) or binding.graphs is not None:
+    # Where every target needs the whole graph, fewer of them are no cheaper.
+    if binding.graphs is not None or first[0][0].plan(variant).separable:
         numbers = sum(trace.plan(variant).size(cut) for trace, cut in first)
         size = max(min(size, size * _NUMBERS_A_LESSON // max(numbers, 1)), _FEWEST)
 
-    def batched(examples: list[list[Target]]) -> list[Lesson]:
+    def batched(examples: list[Any]) -> list[Lesson]:
         return [lesson(examples[start : start + size]) for start in range(0, len(examples), size)]
 
-    return batched(training), batched(held_out)
+    return batched(training[:count]), batched(held_out)

@@ -1,7 +1,8 @@
 """Scales nodes' features, edges' messages or feature columns, and leaves degrees as they are."""
 
 from collections.abc import Callable
-from typing import Literal
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -61,7 +62,15 @@ class Masker:
                 )
         if features is not None:
             inputs = [self._without_columns(feed, features, overrides) for feed in program.feeds]
+        if nodes is None and features is None:
+            return program.resume(self._unmasked, 0, overrides)
         return program.run(inputs, overrides)
+
+    @cached_property
+    def _unmasked(self) -> list[Any]:
+        """What comes before the first messages is the same under every mask of those."""
+        with torch.no_grad():
+            return self.program.trace()
 
     def _position(self, step: Step) -> Tensor:
         """Where in a mask each row of a gate finds its factor."""

@@ -1,7 +1,6 @@
 """A variant of the tape on which each round of messages comes with the states at its two ends."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -136,7 +135,7 @@ class Messages:
             None if round.coefficients is None else round.coefficients[to_tensor(rows, program.device)]
         )
 
-    @cached_property
+    @property
     def contents(self) -> Tensor:
         """Without the fixed coefficient."""
         contents = _as_rows(self._slots[self.round.step.slot], self.round.step.value)

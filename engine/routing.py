@@ -159,11 +159,15 @@ def _single_index(call: Call) -> tuple[int, Tensor] | None:
 
 def _index(call: Call) -> Value | None:
     dim, index = _single_index(call) or (0, None)
-    if index is None or (index.dtype is torch.bool and index.dim() != 1):
+    if index is None or (index.dtype is torch.bool and not index.dim()):
         if any(map(call.notebook.varies, filter(torch.is_tensor, call["indices"]))):
             call.notebook.freeze("index")
         return None
-    picked = _gather(call, call.operand, dim, _positions(call, index), index)
+    operand = call.operand
+    if index.dtype is torch.bool:
+        shape = (*operand.shape[:dim], index.numel(), *operand.shape[dim + index.dim() :])
+        operand = algebra.reshape(operand, shape)
+    picked = _gather(call, operand, dim, _positions(call, index), index)
     return algebra.reshape(picked, call.result.shape)
 
 

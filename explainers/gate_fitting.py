@@ -8,7 +8,7 @@
 4. Keep the sparsest checkpoint that agrees often enough.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +24,7 @@ from ..engine.field import Progress
 from ..engine.lessons import Lesson, lessons
 from ..engine.messages import with_ends
 from ..engine.program import Program
+from ..engine.rows import Cut
 from ..errors import GlassgraphError
 from .gates import THRESHOLD, GatedRun, Gates, expected_l0, sample_gates
 from .method import MethodSettings, Seed
@@ -64,8 +65,21 @@ class Multiplier:
             self.raw.clamp_(-2, 30)
 
 
-def _runs(lesson: Lesson) -> Iterator[GatedRun]:
-    return (GatedRun(trace, Program(trace.plan(with_ends), cut)) for trace, cut in lesson)
+class _Runs:
+    """The unmasked runs never change, so as many are kept as the memory budget holds."""
+
+    def __init__(self, budget: int) -> None:
+        self._budget = budget
+        self._kept: dict[Cut, GatedRun] = {}
+
+    def __call__(self, lesson: Lesson) -> Iterator[GatedRun]:
+        for trace, cut in lesson:
+            if (run := self._kept.get(cut)) is None:
+                run = GatedRun(trace, Program(trace.plan(with_ends), cut))
+                if self._budget > 0:
+                    self._budget -= run.compact()
+                    self._kept[cut] = run
+            yield run
 
 
 @dataclass(frozen=True)
@@ -75,9 +89,9 @@ class _Checkpoint:
     kept: float
 
 
-def _examine(gates: Gates, held_out: list[Lesson], likeness: Likeness) -> _Checkpoint:
+def _examine(gates: Gates, runs: Iterable[GatedRun], likeness: Likeness) -> _Checkpoint:
     originals, masked, kept, total = [], [], 0, 0
-    for run in (run for lesson in held_out for run in _runs(lesson)):
+    for run in runs:
         logits, outputs = run.decide(gates)
         originals.append(run.original)
         masked.append(outputs)
@@ -101,7 +115,11 @@ def fit_gates(examiner: Examiner, node_type: str | None, settings: GateSettings,
             f"{examiner.settings.max_work:.1e}. Lower `steps`, or raise GLASSGRAPH_MAX_WORK."
         )
     likeness, gates = likeness_for(examiner, node_type), Gates.untrained(trace, generator)
-    best = _examine(gates, held_out, likeness)
+    runs, validation = (
+        _Runs(examiner.settings.memory_mb * 2**20),
+        [part for each in held_out for part in each],
+    )
+    best = _examine(gates, runs(validation), likeness)
     with trace.device:
         weights = [tensor.requires_grad_() for tensor in gates.tensors.values()]
         optimiser = torch.optim.Adam(weights, lr=settings.rate, fused=True)
@@ -115,7 +133,7 @@ def fit_gates(examiner: Examiner, node_type: str | None, settings: GateSettings,
         first_layer = max((trace.depth - 1) - 4 * step * (trace.depth - 1) // settings.steps, 0)
         excesses = []
         penalties: dict[int, list[Tensor]] = {}
-        for run in _runs(training[position]):
+        for run in runs(training[position]):
             logits = {own: gates.logits(own) for own in run.messages if own.round.layer >= first_layer}
             outputs = run.masked(gates, {own: sample_gates(each, generator) for own, each in logits.items()})
             excesses.append(likeness.excess(run.original, outputs, settings.tolerance))
@@ -129,7 +147,7 @@ def fit_gates(examiner: Examiner, node_type: str | None, settings: GateSettings,
         optimiser.zero_grad()
         multiplier.step()
         if (settings.steps - 1 - step) % max(settings.steps // _CHECKPOINTS, 1) == 0:
-            checkpoint = _examine(gates, held_out, likeness)
+            checkpoint = _examine(gates, runs(validation), likeness)
             if checkpoint.agreement >= settings.agreement and checkpoint.kept <= best.kept:
                 best = checkpoint
             if not first_layer:

@@ -97,6 +97,25 @@ class GatedRun:
         self.original: Tensor = self._slots[program.plan.steps[-1].slot]
         self.messages = [Messages(round, program, self._slots) for round in rounds_of(trace)]
 
+    def compact(self) -> int:
+        """Frees what no masked run or gate reads, and returns the bytes that remain."""
+        plan = self._program.plan
+        read = {
+            slot for own in self.messages for end in own.round.ends for slot in (end.slot, end.operands[0])
+        }
+        read |= {own.round.step.slot for own in self.messages}
+        for step in plan.steps:
+            earlier = (
+                slot
+                for slot in step.operands
+                if slot not in plan.step_at or plan.step_at[slot].value.depth < step.value.depth
+            )
+            read.update(earlier if step.value.depth else ())
+        self._slots[:] = [content if slot in read else None for slot, content in enumerate(self._slots)]
+        self._program.slots, self._program.feeds = [], []
+        shared = {id(content) for content in plan.template}
+        return sum(t.nbytes for t in self._slots if isinstance(t, Tensor) and id(t) not in shared)
+
     def masked(self, gates: Gates, kept: dict[Messages, Tensor]) -> Tensor:
         """The outputs with a baseline in place of each message that is not kept. Self-loops always stay."""
 

@@ -34,6 +34,8 @@ from . import needs
 from .lrp import Alpha, RuleName, Stabiliser, choose_rule, relevance
 from .method import MethodSettings, register
 
+_BEAM_WORK = 40_000_000
+
 
 class WalkSettings(MethodSettings):
     top: int = setting(
@@ -48,8 +50,11 @@ class WalkSettings(MethodSettings):
     )
     epsilon: Stabiliser = 1e-9
     alpha: Alpha = 1.0
-    beam: int = setting(
-        512, ge=1, le=100_000, description="The most walk endings that are followed at each layer."
+    beam: int | None = setting(
+        None,
+        ge=1,
+        le=100_000,
+        description="The most walk endings followed at each layer. Default: 32 to 512, by cost.",
     )
 
 
@@ -157,7 +162,9 @@ def walks(field: Field, settings: WalkSettings) -> Scores:
     scores, walker = relevance(field, rule), Walker(field, rule)
     first, stop = field.graph.starts[0][field.questions[0].place.member :][:2]
     ids = np.append(field.nodes - first, -1)
-    found, amounts, exact = walker.search(settings.beam)
+    found, amounts, exact = walker.search(
+        settings.beam or min(max(_BEAM_WORK // walker.program.size, 32), 512)
+    )
     order = np.argsort(-amounts, kind="stable")
     listed = [*order[amounts[order] > 0][: settings.top], *order[amounts[order] < 0][-settings.top :]]
     details = {"walks": [(tuple(ids[found[i]].tolist()), float(amounts[i])) for i in listed], "exact": exact}
