@@ -124,7 +124,7 @@ def check_destination(folder: str | Path, overwrite: bool = False) -> None:
     # Other programs have files named manifest.json too.
     if (folder / MANIFEST).is_file() and any(map(_is_ours, folder.iterdir())):
         if not overwrite:
-            raise GlassgraphError(f"{folder} already holds a bundle. Choose another folder, or remove it.")
+            raise GlassgraphError(f"{folder} already holds a bundle. Choose another folder, or overwrite it.")
     elif folder.exists() and not (
         folder.is_dir() and all(_is_ours(path) or path.name == GATES for path in folder.iterdir())
     ):

@@ -1,10 +1,8 @@
 """Graphs that are already arrays: .npz files and saved PyG data."""
 
 import io
-import zlib
 from collections.abc import Mapping
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 import torch
@@ -14,7 +12,7 @@ from torch_geometric.data.separate import separate
 
 from ..errors import GlassgraphError
 from .contents import Contents
-from .file import File, check_size, some
+from .file import ARCHIVE_FAULTS, File, check_size, some
 from .graph_set import GraphSet
 from .splits import SPLITS
 from .table import Array, Table, table_of
@@ -37,7 +35,7 @@ _MISFITS = (ValueError, TypeError, LookupError, RuntimeError, OverflowError, Mem
 
 def read_npz(file: File) -> Contents:
     file.archive()
-    with file.read_as("a graph", *_MISFITS, OSError, EOFError, BadZipFile, zlib.error):
+    with file.read_as("a graph", *_MISFITS, *ARCHIVE_FAULTS):
         stored = np.load(io.BytesIO(file.content), allow_pickle=False)
         found = {role: _stored(file, stored, names) for role, names in _NPZ_NAMES.items()}
         arrays = {role: array for role, array in found.items() if array is not None}

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .file import check_size, quoted, some
-from .labels import Labels, names_things
+from .labels import Labels, counts_rows, names_things
 from .table import Array, Table
 
 _MOST_CATEGORIES = 100
@@ -45,6 +45,8 @@ def _encoded(table: Table, column: str, labels: Labels | None) -> Features | str
     """The column's features, or the reason why it gives none."""
     numbers = table.numbers(column)
     if numbers is None:
+        if len(table.columns[column].texts) > max(len(table) // 2, _MOST_CATEGORIES):
+            return "text that rarely repeats"
         codes, categories = table.columns[column].categories()
         counts = np.bincount(codes[codes >= 0], minlength=len(categories))
         if len(categories) + (codes < 0).any() < 2:
@@ -68,7 +70,7 @@ def _encoded(table: Table, column: str, labels: Labels | None) -> Features | str
     known = values[~np.isnan(values)]
     if known.min() == known.max() and len(known) == len(values):
         return "the same everywhere"
-    if known.min() in (0, 1) and len(known) > 2 and (np.diff(np.sort(known)) == 1).all():
+    if counts_rows(known):
         return "a row number"
     if labels and _is_target(values, labels):
         return "the target under another name"

@@ -26,6 +26,7 @@ LIMITS = {
 }
 # An archive may unpack to the larger of these two. Real tables and arrays shrink far less.
 _ALWAYS_UNPACKED, _MOST_SHRINKAGE = 250_000_000, 100
+ARCHIVE_FAULTS = (OSError, EOFError, ValueError, RuntimeError, zlib.error, zipfile.BadZipFile)
 
 
 def check_size(name: str, count: int, what: str) -> None:
@@ -42,7 +43,9 @@ def some(items: Iterable[object], most: int = 5) -> str:
 
 
 def quoted(text: str, longest: int = 60) -> str:
-    return repr(text if len(text) <= longest else text[:longest] + "…")
+    short = text if len(text) <= longest else text[:longest] + "…"
+    # `repr` would double a SMILES's backslashes.
+    return f"'{short}'" if short.isprintable() else repr(short)
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,7 @@ class File:
 
     def archive(self) -> zipfile.ZipFile:
         """`zipfile` stops at each member's declared size, so checking those is enough."""
-        with self.read_as(f"a {self.suffix} file", zipfile.BadZipFile, ValueError, NotImplementedError):
+        with self.read_as(f"a {self.suffix} file", *ARCHIVE_FAULTS):
             archive = zipfile.ZipFile(io.BytesIO(self.content))
         self._check_unpacked(sum(member.file_size for member in archive.infolist()))
         # The other methods cannot be stopped part-way through a block.
@@ -102,7 +105,7 @@ class File:
 
     def unpacked(self) -> list["File"]:
         """The members of a .zip or .gz file, or else the file itself."""
-        with self.read_as("an archive", OSError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile):
+        with self.read_as("an archive", *ARCHIVE_FAULTS):
             if self.suffix == ".gz":
                 content = gzip.GzipFile(fileobj=io.BytesIO(self.content)).read(self._most_unpacked + 1)
                 self._check_unpacked(len(content))

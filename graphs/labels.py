@@ -75,7 +75,9 @@ def read_labels(table: Table, column: str, kind: Kind | None = None) -> Labels:
 
 
 def _classes(table: Table, column: str, numbers: tuple[Array, Array] | None) -> tuple[Array, list[str]]:
-    if numbers is None or len(numbers[1]):
+    if len(texts := table.columns[column].texts) > 10 * MOST_CLASSES:
+        values, names = np.zeros(0), texts.tolist()
+    elif numbers is None or len(numbers[1]):
         codes, names = table.columns[column].categories()
         values = np.where(codes < 0, np.nan, codes)
     else:
@@ -95,6 +97,12 @@ def names_things(column: str) -> bool:
     """Whether the column is called an id or a name, as in other_id, userId or Label."""
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", column)
     return any(word.lower() in _NAMING_WORDS for word in words) or folded(column) in ("nodeid", "username")
+
+
+def counts_rows(values: Array) -> bool:
+    """Whether the numbers are 0, 1, 2… or 1, 2, 3… in some order, with few left out."""
+    steps = np.diff(np.sort(values))
+    return bool(len(values) > 2 and values.min() in (0, 1) and steps.min() == 1 and steps.mean() < 1.1)
 
 
 def given_splits(table: Table) -> tuple[str, dict[str, Array]] | None:
@@ -117,6 +125,6 @@ def possible_targets(table: Table) -> dict[str, str]:
             continue
         if labels.class_names is not None:
             found[name] = f"{len(labels.class_names)} classes"
-        elif not names_things(name) or folded(name) == "label":
+        elif folded(name) == "label" or not (names_things(name) or counts_rows(labels.values[labels.known])):
             found[name] = f"numbers from {np.nanmin(labels.values):.4g} to {np.nanmax(labels.values):.4g}"
     return found

@@ -11,6 +11,7 @@ import torch
 from torch_geometric.data import Data
 
 from ..errors import GlassgraphError
+from .file import quoted
 
 MAX_ATOMS = 500
 # Checked before parsing, which is itself slow on a huge ring system.
@@ -71,7 +72,7 @@ def parse(smiles: str) -> Any:
             f"The SMILES has {len(smiles):,} characters; the limit is {MAX_CHARACTERS:,} characters and "
             f"{MAX_ATOMS} atoms. Give a smaller molecule."
         )
-    shown = repr(smiles if len(smiles) <= 60 else smiles[:60] + "…")
+    shown = quoted(smiles)
     # RDKit would stop reading at such a character and return the molecule so far.
     if stray := re.search(r"[^!-~]", smiles):
         what = "a space" if stray.group().isspace() else f"the character {stray.group()!r}"

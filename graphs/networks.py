@@ -80,6 +80,8 @@ def network(
                 f"{len(strangers):,} nodes have edges but are not listed in {nodes.name}, so they have no "
                 f"attributes: {some(map(quoted, strangers))}."
             )
+        if len(alone := ids[np.bincount(numbers, minlength=len(ids)) == 0]):
+            notes.append(f"Nodes with no edge ({len(alone):,}): {some(map(quoted, alone), 3)}.")
     check_size(edges.name, len(ids), "nodes")
     of_source, of_destination = np.split(numbers[positions], [len(source.texts)])
     edge_index = np.stack([of_source[source.codes], of_destination[destination.codes]])

@@ -4,6 +4,7 @@ A column holds each distinct text once, so that cleaning it costs little however
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -25,17 +26,16 @@ _NUMBER_FORMS = {
     point: re.compile(
         rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+)(?:[{point}]\d*)?|[{point}]\d+)"
         r"(?:[eE][+-]?\d+)?",
-        re.ASCII,
     )
     for point, group in (".,", ",.")
 }
-_PLAIN_SIGNS = str.maketrans("−–\u00a0\u202f\u2009’", "--   '")
+_PLAIN_SIGNS = str.maketrans("−–－．\u00a0\u202f\u2009’", "---.   '")
 _SAMPLE = 200
 
 
 def folded(text: str) -> str:
-    """Equal for texts that differ only in letter case or spacing."""
-    return " ".join(text.casefold().split())
+    """Equal for texts that differ only in letter case, spacing, or how Unicode spells a letter."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def _number(text: str, point: str) -> float:
@@ -138,6 +138,8 @@ class Table:
     def numbers(self, name: str) -> tuple[Array, Array] | None:
         """Each row's value or NaN, and the rows that hold other text. None if most of the column is text."""
         column = self.columns[name]
+        if len(column.texts) > _SAMPLE and np.isnan([*_readings(column.texts[:_SAMPLE]).values()]).all():
+            return None
         present = ~column.among(_MISSING_NUMBER)
         values = np.full(len(present), np.nan)
         values[present] = self._values(name, column.texts[present])

@@ -4,18 +4,16 @@ import csv
 import io
 import re
 import warnings
-import zlib
 from collections import Counter
 from itertools import islice, zip_longest
 from typing import Any
 from xml.etree.ElementTree import ParseError
-from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
 
 from ..errors import GlassgraphError
-from .file import File, check_size, quoted, some
+from .file import ARCHIVE_FAULTS, File, check_size, quoted, some
 from .table import Column, Table, folded
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".edges", ".edgelist")
@@ -136,7 +134,7 @@ def _sheet(file: File, heading: re.Pattern[str], notes: list[str]) -> list[Colum
         return any(heading.fullmatch(folded(str(cell))) for row in rows for cell in row)
 
     file.archive()
-    failures = (KeyError, IndexError, ValueError, TypeError, OSError, ParseError, BadZipFile, zlib.error)
+    failures = (*ARCHIVE_FAULTS, LookupError, TypeError, ParseError)
     with file.read_as("an Excel workbook", *failures), warnings.catch_warnings(action="ignore"):
         book = openpyxl.load_workbook(io.BytesIO(file.content), read_only=True, data_only=True)
         tops = {sheet.title: _cells(file, sheet, _TITLE_ROWS) for sheet in book.worksheets}

@@ -13,12 +13,13 @@ from ..bundle import Bundle, Card, Index
 from ..graphs.contents import Contents
 from ..graphs.file import quoted
 from ..graphs.graph_set import GraphSet
+from ..graphs.table import Array
 from ..models.architectures import Architecture
 from ..models.tasks import loss, predictions
 from ..models.training import Progress, Schedule, train
 from .choices import MODEL_TITLES, Choices, Model
 from .preparation import Prepared, prepare
-from .quality import Quality, measure
+from .quality import Quality, clearly_lower, measure
 
 # A list of graphs gets about this many steps, whatever its length.
 _STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 6_000, 10, 150
@@ -39,7 +40,7 @@ def train_default(
 ) -> Trained:
     kind = choices.model or ("graph_network" if contents.level == "graph" else "gcn")
     options = prepare(contents, choices)
-    trials: list[tuple[float, nn.Module, Prepared]] = []
+    trials: list[tuple[Array, nn.Module, Prepared]] = []
 
     def report(share: float) -> None:
         if progress is not None:
@@ -48,10 +49,10 @@ def train_default(
     for option in options:
         build = _architecture(kind, option).build
         model = train(build, option.graphs, option.task, _schedule(option.graphs, choices), report)
-        trials.append(
-            (float(loss(option.task, *predictions(model, option.graphs, option.task, "val"))), model, option)
-        )
-    _, model, prepared = min(trials, key=lambda trial: trial[0])
+        losses = loss(option.task, *predictions(model, option.graphs, option.task, "val"), "none")
+        trials.append((losses.flatten().numpy(), model, option))
+    # The user's own columns make the more readable explanation, so they win unless they are clearly worse.
+    _, model, prepared = trials[-1 if clearly_lower(trials[-1][0], trials[0][0]) else 0]
     graphs, task = prepared.graphs, prepared.task
     quality = measure(model, graphs, task)
     goal = "links" if prepared.target is None else quoted(prepared.target)

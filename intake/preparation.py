@@ -177,7 +177,11 @@ def _descriptions(contents: Contents, bare: Prepared, labels: Labels | None) -> 
     listed = [f"Features: {some(own.names, 8)}."] if own.names else []
     options = [(own, listed)] if own.names else []
     if len({name.partition(" is ")[0] for name in own.names}) < _FEW_COLUMNS:
-        reason = "That did better on the validation part." if own.names else "They have no attribute to use."
+        reason = (
+            "That did clearly better on the validation part."
+            if own.names
+            else "They have no attribute to use."
+        )
         placed = own + features.from_structure(data.edge_index.numpy(), given.num_nodes)
         options.append(
             (placed, [*listed, f"Nodes are described by their degree and position in the graph. {reason}"])

@@ -67,17 +67,20 @@ def measure(model: nn.Module, graphs: GraphSet, task: Task) -> Quality:
     return Quality(len(truth), "the commonest class", measures, warning)
 
 
+def clearly_lower(losses: Array, others: Array) -> bool:
+    """For two models' losses on the same examples."""
+    return _chance(others - losses) < _CHANCE
+
+
 def _chance(gains: Array) -> float:
     """How likely luck alone is to give such gains: a paired t-test, one-sided."""
     if len(gains) < 2 or not gains.std():
-        return 0.5 ** len(gains)
+        return 0.5 ** len(gains) if gains.mean() > 0 else 1.0
     return float(stats.t.sf(gains.mean() / gains.std(ddof=1) * len(gains) ** 0.5, len(gains) - 1))
 
 
 def _warning(gain: float, chance: float) -> str | None:
     if gain > 0 and chance < _CHANCE:
         return None
-    finding = (
-        "is no better than the baseline" if gain <= 0 else "beats the baseline by no more than luck could"
-    )
+    finding = "is no better than the baseline" if gain <= 0 else "is not clearly better than the baseline"
     return f"The model {finding}, so its explanations may say nothing about the data."

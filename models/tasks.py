@@ -79,12 +79,11 @@ class Part:
         return labels[self._rows]
 
 
-def loss(task: Task, outputs: Tensor, labels: Tensor) -> Tensor:
-    if task.endswith("regression"):
-        return F.mse_loss(outputs, labels.reshape(outputs.shape).to(outputs.dtype))
-    if outputs.size(1) == 1:
-        return F.binary_cross_entropy_with_logits(outputs, labels.reshape(outputs.shape).to(outputs.dtype))
-    return F.cross_entropy(outputs, labels.flatten().long())
+def loss(task: Task, outputs: Tensor, labels: Tensor, reduction: str = "mean") -> Tensor:
+    if task.endswith("classification") and outputs.size(1) > 1:
+        return F.cross_entropy(outputs, labels.flatten().long(), reduction=reduction)
+    measure = F.mse_loss if task.endswith("regression") else F.binary_cross_entropy_with_logits
+    return measure(outputs, labels.reshape(outputs.shape).to(outputs.dtype), reduction=reduction)
 
 
 def predicted_classes(outputs: Tensor) -> Tensor:
