@@ -13,7 +13,7 @@ import glassgraph as gg
 from glassgraph import gallery, studies
 
 CASES = {
-    "node": ["cora", "citeseer", "pubmed", "cora-gat", "cora-sage", "infection", "dishes"],
+    "node": ["cora", "cora-gat", "cora-sage", "infection", "dishes"],
     "graph classification": ["benzene", "logic8", "mutagenicity", "bbbp"],
     "graph regression": ["esol", "crippen"],
     "link": ["topics-links"],
@@ -26,8 +26,6 @@ CANDIDATES = [
     "integrated_gradients",
     "occlusion:removal=mask",
     "occlusion:removal=delete",
-    "grad_cam",
-    "sensitivity",
 ]
 
 
@@ -44,7 +42,7 @@ def measure(name: str, count: int) -> pd.DataFrame:
     return pd.DataFrame(columns).join(agreement[CANDIDATES[:2] + CANDIDATES[3:4]].add_prefix("ρ "))
 
 
-def main(count: str = "60", *tasks: str) -> None:
+def main(count: str = "30", *tasks: str) -> None:
     for task in tasks or CASES:
         names = [name for name in CASES[task] if gallery.RECIPES[name].available()]
         if names:

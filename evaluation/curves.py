@@ -1,5 +1,6 @@
 """The output as an explanation's top-ranked items are removed, or put back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import get_args
@@ -50,19 +51,44 @@ class Trial:
         for what, given, kind in (("over", over, Over), ("removal", removal, Removal)):
             if given not in get_args(kind):
                 raise unknown(f"`{what}`", given, get_args(kind))
-        self.items = Items(field, over, removal)
-        self.field, self.count = self.items.field, self.items.count
+        self.items = items = Items(field, over, removal)
+        # Deleting brings in the field's rim, through its degrees. Few methods score the rim, so ranking it
+        # would let each of them beat a random order merely by knowing where the field ends.
+        self.ranked = np.arange(items.count)
+        if items.field is not field:
+            self.ranked = np.unique(
+                items.of_element[np.isin(getattr(items.field, over), getattr(field, over))]
+            )
+        self.field, self.count = items.field, len(self.ranked)
         steps = np.linspace(0, self.count, min(points, self.count + 1))
         self.removed = np.unique(steps.round().astype(np.int64))
         self.fractions = self.removed / max(self.count, 1)
         self._seed = seed
         self._ties = np.random.default_rng(seed).random(self.count)
 
+    def outputs(self, copies: int, kept: Callable[[slice], Array]) -> Array:
+        """Copies × outputs. `kept` gives copies × ranked items, true for those that stay."""
+
+        def with_rim(chunk: slice) -> Array:
+            masks = np.ones((chunk.stop - chunk.start, self.items.count), dtype=bool)
+            masks[:, self.ranked] = kept(chunk)
+            return masks
+
+        return self.items.outputs(copies, kept if self.count == self.items.count else with_rim)
+
+    def explained(self, copies: int, kept: Callable[[slice], Array]) -> Array:
+        explained: Array = self.outputs(copies, kept) @ self.field.questions[0].direction
+        return explained
+
+    def scores(self, explanation: Explanation) -> Array:
+        scores: Array = _item_scores(self.items, explanation)[self.ranked]
+        return scores
+
     @cached_property
     def ends(self) -> Array:
         """The explained output with every item, and with none."""
         kept = np.array([True, False])[:, None].repeat(self.count, axis=1)
-        ends = self.items.explained(2, lambda chunk: kept[chunk])
+        ends = self.explained(2, lambda chunk: kept[chunk])
         self.field.check(ends[:1])
         return ends
 
@@ -78,7 +104,7 @@ class Trial:
 
     def importance(self, explanation: Explanation) -> Array:
         """A number for each item: the higher, the more it speaks for the prediction."""
-        scores = item_scores(self.items, explanation)
+        scores = self.scores(explanation)
         return scores * self.sense if self.is_signed(explanation) else scores
 
     def structure(self) -> Array | None:
@@ -89,7 +115,10 @@ class Trial:
         scores = method.run(self.field, method.settings())
         values = scores.node_scores if self.items.over == "nodes" else scores.edge_scores
         # Rounded as an explanation's scores are, so that the same items tie.
-        return np.bincount(self.items.of_element, values.astype(self.field.output.dtype), self.count)
+        totals: Array = np.bincount(self.items.of_element, values.astype(self.field.output.dtype))[
+            self.ranked
+        ]
+        return totals
 
     def ranks(self, importance: Array) -> Array:
         """0 for the highest. Ties are broken at random, so that no method gains from the numbering."""
@@ -102,7 +131,7 @@ class Trial:
         self.items.require_affordable(len(counts), "Choose a prediction with a smaller field")
         outputs = np.empty((len(ranks), len(self.removed)))
         outputs[:, 0], outputs[:, -1] = self.ends
-        outputs[:, 1:-1] = self.items.explained(
+        outputs[:, 1:-1] = self.explained(
             len(counts), lambda chunk: ranks[rankings[chunk]] >= counts[chunk, None]
         ).reshape(len(ranks), len(inner))
         return outputs
@@ -145,7 +174,7 @@ def local_ids(field: Field) -> tuple[Array, Array]:
     return field.nodes - first_node, field.edges - first_edge
 
 
-def item_scores(items: Items, explanation: Explanation) -> Array:
+def _item_scores(items: Items, explanation: Explanation) -> Array:
     """A node that is not listed scores zero. Edges rank nodes, and nodes edges, if need be."""
     field = items.field
     if items.over == "features":
@@ -176,5 +205,7 @@ def item_scores(items: Items, explanation: Explanation) -> Array:
         raise GlassgraphError(f'{explanation.method} scores neither nodes nor edges. Use over="features".')
     totals = np.bincount(items.of_element, edges, items.count)
     # Both directions carry the pair's value where the method itself paired them.
-    paired = explanation.settings.get("paired") and explanation.edge_scores is not None
-    return totals / np.bincount(items.of_element, minlength=items.count) if paired else totals
+    if explanation.settings.get("paired") and explanation.edge_scores is not None:
+        listed = np.isin(edge_ids, to_array(explanation.edges))
+        return totals / np.maximum(np.bincount(items.of_element, listed, items.count), 1)
+    return totals

@@ -14,7 +14,7 @@ from ..engine.field import Progress
 from ..engine.masking import Over
 from ..engine.removal import Removal
 from ..errors import GlassgraphError
-from ..evaluation.curves import Trial, item_scores
+from ..evaluation.curves import Trial
 from ..evaluation.ranks import midranks, rank_correlation
 from ..evaluation.truth import true_items, truth_scores
 from ..evaluation.verdict import is_seeded, reseeded
@@ -56,7 +56,8 @@ class Examination:
             math.nan if structure is None else trial.sweeps(trial.ranks(structure)[None]).merits[0, 0]
         )
         self._ranked: dict[str, Array] = {}
-        self._truth = true_items(trial.items, case.graph(index))
+        truth = true_items(trial.items, case.graph(index))
+        self._truth = None if truth is None else truth[:, trial.ranked]
 
     def explain(self, entrant: Entrant, case: Case | None = None, **changes: Any) -> Explanation:
         given = {"target": self._question.target} if case else {}
@@ -94,7 +95,7 @@ class Examination:
         [merits] = trial.sweeps(ranks[None]).merits
         deletion, insertion = merits - self._random
         kept = np.stack([ranks >= self._top, ranks < self._top])
-        outputs = trial.items.outputs(2, lambda chunk: kept[chunk])
+        outputs = trial.outputs(2, lambda chunk: kept[chunk])
         if self.case.is_classification:
             classes = outputs[:, 0] > 0 if outputs.shape[1] == 1 else outputs.argmax(1)
             changes, scale = classes != question.target, 1.0
@@ -116,7 +117,7 @@ class Examination:
         # The marks are the causes of the true class, whichever class the model chose.
         if label not in (None, explanation.target):
             explanation = self.explain(entrant, target=label)
-        return truth_scores(item_scores(self.trial.items, explanation), self._truth)
+        return truth_scores(self.trial.scores(explanation), self._truth)
 
     def _focus(self, entrant: Entrant, importance: Array) -> dict[str, float]:
         if not self.case.is_classification:
@@ -136,15 +137,15 @@ class Examination:
     def _checks(
         self, entrant: Entrant, explanation: Explanation, noisy: Case, blank: Case
     ) -> dict[str, float]:
-        items = self.trial.items
-        own = item_scores(items, explanation)
+        scores = self.trial.scores
+        own = scores(explanation)
         seed = {"seed": reseeded(explanation.settings, 1)["seed"]} if is_seeded(entrant.method) else {}
-        found = {"stability": rank_correlation(own, item_scores(items, self.explain(entrant, noisy, **seed)))}
+        found = {"stability": rank_correlation(own, scores(self.explain(entrant, noisy, **seed)))}
         if entrant.method == "graphmask":
             # Its gates would have to be fitted to the untrained model first.
             return found
         unlearned = self.explain(entrant, blank)
-        found["randomised"] = _likeness(own, item_scores(items, unlearned))
+        found["randomised"] = _likeness(own, scores(unlearned))
         if explanation.feature_scores is not None and unlearned.feature_scores is not None:
             before, after = (to_array(e.feature_scores.to_dense().sum(0)) for e in (explanation, unlearned))
             used = (before != 0) | (after != 0)
