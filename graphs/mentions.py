@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -122,13 +123,15 @@ def mention_graph(record: Record) -> Data:
 
 def from_wikihop(text: str, name: str = "The WikiHop text") -> list[Data]:
     """The graph of every record, ready for `case.with_data`."""
-    graphs = []
+    return list(each_question(text, name))
+
+
+def each_question(text: str, name: str) -> Iterator[Data]:
     for number, record in enumerate(parse_wikihop(text, name), start=1):
         try:
-            graphs.append(mention_graph(record))
+            yield mention_graph(record)
         except GlassgraphError as error:
             raise GlassgraphError(f"{name}, record {number}: {error}") from None
-    return graphs
 
 
 @lru_cache(1 << 16)

@@ -1,6 +1,6 @@
 """Semantic role labelling: one graph for each predicate of a sentence, whose nodes are its words."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -35,14 +35,12 @@ _ROLE_NUMBERS = {None: 0} | {role: number for number, role in enumerate(ROLES)}
 _RELATION_NUMBERS = {label: number for number, label in enumerate(RELATIONS)}
 
 
-def propositions(sentence: Sentence, predicates: Iterable[int] | None = None) -> list[Data]:
-    """By default for the marked predicates, or else for the verbs, or else for the root.
+def propositions(sentence: Sentence) -> list[Data]:
+    """A graph for each of the marked predicates, or else for the verbs, or else for the root.
 
     Arc k is edge 2k, from head to dependent, and edge 2k + 1, back. `y` is −1 where no roles are given.
     """
-    if predicates is None:
-        verbs = [position for position, tag in enumerate(sentence.tags) if tag in ("VERB", "AUX")]
-        predicates = sentence.roles or verbs or [sentence.heads.index(-1)]
+    verbs = [position for position, tag in enumerate(sentence.tags) if tag in ("VERB", "AUX")]
     rows = np.array(
         [
             (hashed(word, WORD_BUCKETS), hashed(lemma, LEMMA_BUCKETS), PARTS_OF_SPEECH.index(tag), 0)
@@ -61,7 +59,7 @@ def propositions(sentence: Sentence, predicates: Iterable[int] | None = None) ->
     table = torch.from_numpy(np.array(edges, dtype=np.int64).reshape(-1, 3).T.copy())
     edge_index, edge_type = table[:2], table[2]
     graphs = []
-    for predicate in predicates:
+    for predicate in sentence.roles or verbs or [sentence.heads.index(-1)]:
         x, words = rows.copy(), sentence.words
         x[predicate, -1] = 1
         roles = [_ROLE_NUMBERS.get(role, len(ROLES) - 1) for role in sentence.roles.get(predicate, [])]
@@ -81,7 +79,11 @@ def propositions(sentence: Sentence, predicates: Iterable[int] | None = None) ->
 
 def from_conllu(text: str, name: str = "The CoNLL-U text") -> list[Data]:
     """The graphs of every sentence, ready for `case.with_data`."""
-    return [graph for sentence in parse_conllu(text, name) for graph in propositions(sentence)]
+    return list(each_proposition(text, name))
+
+
+def each_proposition(text: str, name: str) -> Iterator[Data]:
+    return (graph for sentence in parse_conllu(text, name) for graph in propositions(sentence))
 
 
 def own_sentences() -> Iterator[Sentence]:

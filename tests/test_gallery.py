@@ -252,7 +252,8 @@ def test_an_unknown_name_lists_the_known_ones(name):
             function(name)
 
 
-def test_a_recipe_reruns_into_a_folder_that_opens(tmp_path):
+def test_a_recipe_reruns_into_a_folder_that_opens(tmp_path, monkeypatch):
+    monkeypatch.setitem(gallery.RECIPES["karate"].gates, "steps", 20)
     shares = []
     metrics = gallery.retrain("karate", tmp_path / "club", shares.append)
     assert metrics["test_accuracy"] >= LEAST_ACCURACY["karate"]
