@@ -97,15 +97,11 @@ class Trial:
         """−1 for a regression whose items lower it: there, what lowers it most is what matters most."""
         return -1.0 if not self.field.context.binding.classifies and self.ends[0] < self.ends[1] else 1.0
 
-    def is_signed(self, explanation: Explanation) -> bool:
-        """Whether its scores say in which direction an item moves the output."""
-        is_a_norm = explanation.method == "gcn_lrp" and self.items.over == "nodes"
-        return METHODS[explanation.method].signed and not is_a_norm
-
     def importance(self, explanation: Explanation) -> Array:
         """A number for each item: the higher, the more it speaks for the prediction."""
         scores = self.scores(explanation)
-        return scores * self.sense if self.is_signed(explanation) else scores
+        # Scores that are never negative, such as masks and norms, are sizes and have no direction.
+        return scores * self.sense if (scores < 0).any() else scores
 
     def structure(self) -> Array | None:
         """The importance that the graph alone suggests. It says nothing of features."""
