@@ -13,7 +13,7 @@ from .table import Array, Table, folded
 
 Kind: TypeAlias = Literal["classification", "regression"]
 
-MOST_CLASSES = 200
+MOST_CLASSES, FEWEST_LABELS = 200, 10
 # Whole numbers are classes if there are at most this many different ones.
 _FEW = 12
 _NAMING_WORDS = frozenset(
@@ -122,6 +122,8 @@ def possible_targets(table: Table) -> dict[str, str]:
         try:
             labels = read_labels(table, name)
         except GlassgraphError:
+            continue
+        if len(labels.known) < FEWEST_LABELS:
             continue
         if labels.class_names is not None:
             found[name] = f"{len(labels.class_names)} classes"

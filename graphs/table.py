@@ -59,6 +59,18 @@ def _proven_marks(readings: dict[str, Array]) -> list[str]:
     return [point for point, other in (".,", ",.") if (fits[point] & ~fits[other]).any()]
 
 
+def _factorize_bytes(cells: Array) -> tuple[Array, Array]:
+    """Eight bytes at a time, as integers, which hash many times faster than Python's strings."""
+    words = np.ascontiguousarray(cells).view(np.uint64).reshape(len(cells), -1).T
+    codes = pd.factorize(words[0])[0]
+    for word in words[1:]:
+        if word.any():
+            codes = pd.factorize(codes * len(cells) + pd.factorize(word)[0])[0]
+    values = np.empty(codes.max() + 1, cells.dtype)
+    values[codes] = cells
+    return codes, values
+
+
 @dataclass(frozen=True)
 class Column:
     codes: Array
@@ -67,11 +79,12 @@ class Column:
 
     @classmethod
     def of(cls, cells: Sequence[Any] | Array) -> "Column":
-        """None and NaN are empty cells."""
-        codes, values = pd.factorize(
-            cells if isinstance(cells, np.ndarray) else np.array(cells, dtype=object)
-        )
-        texts = [str(value).strip() for value in values.tolist()]
+        """None and NaN are empty cells. Bytes are UTF-8, in a width that is a multiple of eight."""
+        array = cells if isinstance(cells, np.ndarray) else np.array(cells, dtype=object)
+        codes, values = _factorize_bytes(array) if array.dtype.kind == "S" else pd.factorize(array)
+        texts = [
+            (value.decode() if isinstance(value, bytes) else str(value)).strip() for value in values.tolist()
+        ]
         merged, distinct = pd.factorize(np.array([*texts, ""], dtype=object))
         return cls(merged.astype(np.int32)[codes], distinct)
 

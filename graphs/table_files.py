@@ -5,6 +5,7 @@ import io
 import re
 import warnings
 from collections import Counter
+from functools import partial
 from itertools import islice, zip_longest
 from typing import Any
 from xml.etree.ElementTree import ParseError
@@ -14,13 +15,14 @@ import pandas as pd
 
 from ..errors import GlassgraphError
 from .file import ARCHIVE_FAULTS, File, check_size, quoted, some
-from .table import Column, Table, folded
+from .table import Array, Column, Table, folded
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".edges", ".edgelist")
 SUFFIXES = (*TEXT_SUFFIXES, ".xlsx", ".xlsm")
 # A tie goes to the earlier one: a comma is the likeliest to be part of a cell.
 _SEPARATORS = "\t;|,"
 _SAMPLE_LINES, _SAMPLE_CHARACTERS, _TITLE_ROWS = 200, 2_000_000, 30
+_SHORT = 24
 
 
 def read_grid(file: File, heading: re.Pattern[str]) -> Table:
@@ -85,46 +87,58 @@ def _separated(file: File) -> list[Column]:
     lines = list(islice(io.StringIO(sample, newline=None), _SAMPLE_LINES))
     comments = next((place for place, line in enumerate(lines) if not line.startswith(("# ", "#\n", "%"))), 0)
     with file.read_as("a table", csv.Error, pd.errors.ParserError):
-        separator, widths = _separator(lines[comments:])
-        if not widths:
+        separator, rows = _separator(lines[comments:])
+        if not rows:
             return []
+        width = max(map(len, rows))
         # SNAP's last comment is its header.
-        if comments and lines[comments - 1].count(separator) + 1 == max(widths) > 1 and separator != " ":
+        if comments and lines[comments - 1].count(separator) + 1 == width > 1 and separator != " ":
             comments -= 1
-        check_size(file.name, max(widths), "columns")
-        breaks = max(file.content.count(b"\n"), file.content.count(b"\r"))
-        check_size(file.name, max(widths) * breaks, "values")
-        frame = pd.read_csv(
-            io.BytesIO(file.content),
+        check_size(file.name, width, "columns")
+        check_size(file.name, width * max(file.content.count(b"\n"), file.content.count(b"\r")), "values")
+        parse = partial(
+            pd.read_csv,
             sep=r"\s+" if separator == " " else separator,
-            names=range(max(widths)),
+            names=range(width),
             skiprows=comments,
-            dtype=object,
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
         )
-    blank = np.full(comments, None)
-    return [Column.of(np.concatenate([blank, frame.pop(place).to_numpy()])) for place in list(frame)]
+        # Short cells are read as bytes of a fixed width, so that a long file makes no string for each.
+        sizes = [(max(map(len, cells)) + 9) // 8 * 8 for cells in zip_longest(*rows, fillvalue="")]
+        kinds = {
+            place: np.dtype(f"S{size}" if size <= _SHORT else object) for place, size in enumerate(sizes)
+        }
+        frame = parse(io.BytesIO(file.content), dtype=kinds)
+        arrays = {place: np.asarray(frame.pop(place), kind) for place, kind in kinds.items()}
+        if cut := [place for place, cells in arrays.items() if _may_be_cut(cells)]:
+            frame = parse(io.BytesIO(file.content), dtype=kinds | dict.fromkeys(cut, object))
+            arrays |= {place: frame.pop(place).to_numpy() for place in cut}
+    return [Column.of(np.insert(arrays.pop(place), [0] * comments, "")) for place in kinds]
 
 
-def _separator(lines: list[str]) -> tuple[str, list[int]]:
-    """The one that cuts the most lines into equally many cells, and each line's count of cells."""
+def _may_be_cut(cells: Array) -> bool:
+    return cells.dtype.kind == "S" and bool(cells.view(np.uint8)[cells.itemsize - 1 :: cells.itemsize].any())
 
-    def widths(separator: str) -> list[int]:
+
+def _separator(lines: list[str]) -> tuple[str, list[list[str]]]:
+    """The one that cuts the most lines into equally many cells, and those lines so cut."""
+
+    def cut(separator: str) -> list[list[str]]:
         split = [line.strip() for line in lines] if separator == " " else lines
         rows = csv.reader(split, delimiter=separator, skipinitialspace=True)
-        return [len(row) for row in rows if "".join(row).strip() or len(row) > 1]
+        return [row for row in rows if "".join(row).strip() or len(row) > 1]
 
-    def evenness(counts: list[int]) -> int:
+    def evenness(separator: str) -> int:
+        counts = [len(row) for row in cut(separator)]
         usual, times = max(Counter(counts).items(), key=lambda item: (item[1], item[0]), default=(1, 0))
         return 0 if usual == 1 else 2 * times - len(counts[counts.index(usual) :]) + len(lines)
 
-    found = {separator: widths(separator) for separator in _SEPARATORS + " "}
-    best = max(_SEPARATORS, key=lambda separator: evenness(found[separator]))
-    if not evenness(found[best]):
-        best = " " if evenness(found[" "]) else ","
-    return best, found[best]
+    best = max(_SEPARATORS, key=evenness)
+    if not evenness(best):
+        best = " " if evenness(" ") else ","
+    return best, cut(best)
 
 
 def _sheet(file: File, heading: re.Pattern[str], notes: list[str]) -> list[Column]:

@@ -14,14 +14,14 @@ from ..graphs.contents import Contents
 from ..graphs.features import Features
 from ..graphs.file import check_size, quoted, some
 from ..graphs.graph_set import GraphSet
-from ..graphs.labels import Labels, given_splits, possible_targets, read_labels
+from ..graphs.labels import FEWEST_LABELS, Labels, given_splits, possible_targets, read_labels
 from ..graphs.molecules import skeleton
 from ..graphs.splits import SPLITS, hold_out_links
 from ..graphs.table import Array
 from ..models.tasks import Task
 from .choices import Choices
 
-FEWEST_LABELS, FEWEST_LINKS = 10, 20
+FEWEST_LINKS = 20
 _HELD_OUT = 0.15
 _FEW_COLUMNS = 8
 

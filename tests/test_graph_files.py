@@ -4,6 +4,7 @@ import gzip
 import io
 import pickle
 import zipfile
+from itertools import pairwise
 
 import networkx as nx
 import numpy as np
@@ -105,6 +106,13 @@ def test_gephis_early_gexf_defaults_and_repeated_gml_edges():
 )
 def test_ids_are_text_in_every_form_of_edge_table(edges):
     assert pairs(read_files(files(e__txt=edges))) == [("007", "7"), ("7", "NA")]
+
+
+@settings(max_examples=30)
+@given(st.lists(st.text("aé1", min_size=1, max_size=30), min_size=2, max_size=8))
+def test_ids_of_any_length_stay_whole_however_late_they_come(ids):
+    edges = [("a", "b")] * 300 + list(pairwise(ids))
+    assert pairs(read_files(files(e__csv="u,v\n" + "".join(f"{a},{b}\n" for a, b in edges)))) == edges
 
 
 def test_a_node_table_sets_the_order_and_what_does_not_match_is_reported():
