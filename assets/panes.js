@@ -103,7 +103,7 @@
     const keys = types.map((type, at) => `${SHAPE_SIGNS[at % SHAPE_SIGNS.length]} ${type}`);
     if (nodes.some((node) => node.focus)) keys.push("◉ explained");
     if (hidden_nodes) keys.push(`${nodes.length} nodes drawn, ${hidden_nodes.toLocaleString("en")} hidden`);
-    else if (hidden_edges) keys.push(`${hidden_edges.toLocaleString("en")} weak edges hidden`);
+    else if (hidden_edges) keys.push(`${hidden_edges.toLocaleString("en")} weaker edges hidden`);
     const resize = (label, count) => glassgraph.button(label, () => glassgraph.change({ nodes: count }));
     document.getElementById("drawing-key").replaceChildren(
       ...keys.map((key) => glassgraph.element("", key)),

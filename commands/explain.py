@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from .arguments import CaseName, Format, read_flags
+from .arguments import CaseName, DataFile, Format, read_flags
 
 
 def explain(
@@ -20,18 +20,19 @@ def explain(
     ] = None,
     versus: Annotated[str | None, typer.Option(help="Explain the target rather than this class.")] = None,
     format: Annotated[Format, typer.Option(help="The form of the output.")] = Format.json,
+    data: DataFile = None,
 ) -> None:
     """Print one explanation.
 
     The method's own settings follow as flags, such as --rule gamma or --samples 500.
     """
-    from .. import gallery
+    from ..intake.opening import load
     from ..service import export
     from ..service.subject import Subject
     from ..service.view import View
 
     settings = read_flags(context.args)
-    opened = gallery.load(case)
+    opened = load(case, data=data)
     method = method or opened.default_methods[0]
     view = {
         "index": index,

@@ -12,11 +12,13 @@ from . import (
     finder,
     internals,
     intrinsic,
+    keep,
     occlusion,
     panes,
     prediction,
     report,
     settings_form,
+    texts,
     verdicts,
     what_if,
 )
@@ -29,11 +31,13 @@ VIEWS = [
     finder,
     internals,
     intrinsic,
+    keep,
     occlusion,
     panes,
     prediction,
     report,
     settings_form,
+    texts,
     verdicts,
     what_if,
 ]
@@ -42,7 +46,7 @@ VIEWS = [
 def layout() -> list[html.Div]:
     about = html.Section([html.P(id="description", className="muted"), *finder.layout()], className="stack")
     sidebar = html.Div([about, prediction.layout(), what_if.layout(), accounts.layout()], className="sidebar")
-    return [sidebar, _main(), settings_form.layout(), verdicts.layout()]
+    return [sidebar, _main(), settings_form.layout(), verdicts.layout(), keep.layout(), texts.layout()]
 
 
 def _main() -> html.Div:
@@ -50,7 +54,7 @@ def _main() -> html.Div:
         [html.H2(id="subject-title", className="clip"), html.P(id="subject-detail", className="muted clip")],
         className="subject",
     )
-    toolbar = html.Div([subject, controls.method_picker()], className="toolbar")
+    toolbar = html.Div([subject, controls.method_picker(), keep.button()], className="toolbar")
     evidence = html.Div([occlusion.layout(), contributions.layout(), features.layout()], className="cards")
     sections = {
         "evidence": ("Evidence", evidence),

@@ -6,11 +6,13 @@ import dash_mantine_components as dmc
 from dash import ClientsideFunction, Dash, Input, html
 
 from ..service.service import Service
-from . import controls, explain, navigation, studies, upload
+from . import controls, explain, find, gallery, navigation, studies, upload
 from .widgets import FONT_FAMILY, action
 
 PAGES: dict[str, Any] = {
+    "gallery": gallery,
     "explain": explain,
+    "find": find,
     "studies": studies,
     "open": upload,
 }

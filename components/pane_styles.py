@@ -56,6 +56,8 @@ STYLES: dict[str, dict[str, Any]] = {
         "width": 27,
         "height": 27,
         "font-size": 15,
+        "text-outline-width": 1.5,
+        "text-outline-opacity": 0.6,
         "text-valign": "center",
         "z-index": 1,
         **_MANUAL,

@@ -34,7 +34,6 @@ def layout() -> html.Div:
                 id="settings",
                 size="lg",
                 closeButtonProps={"aria-label": "Close"},
-                styles={"title": {"fontWeight": 650}},
             ),
             dcc.Store(id="settings-asked"),
             dcc.Store(id="settings-chosen"),

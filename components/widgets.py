@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
+from urllib.parse import quote
 
 import dash_mantine_components as dmc
 from dash import html
@@ -58,6 +59,12 @@ def action(
     """A button that assets/view.js answers, with no trip through Dash."""
     attributes: dict[str, Any] = {f"data-{key}": value for key, value in {"action": name, **data}.items()}
     return html.Button(label, className=className, title=title, **attributes)
+
+
+def picture(svg: str, description: str, className: str) -> html.Img:
+    return html.Img(
+        src=f"data:image/svg+xml,{quote(svg, safe=' =/:,')}", alt=description, className=className
+    )
 
 
 def small_select(id: str, label: str, width: int | str, **properties: Any) -> Any:

@@ -198,5 +198,7 @@ def _values(table: Any, row: int, names: Any) -> str:
     """A row's features in words, when they are few and have names."""
     if table is None or names is None or len(names) > MOST_NOTED_FEATURES or table.is_sparse:
         return ""
+    if not table.is_floating_point():
+        return ""  # Whole numbers stand for words or categories, and say nothing to a reader.
     values = table[row].reshape(-1).tolist()
     return ", ".join(f"{name} {value:.2g}" for name, value in zip(names, values, strict=False))

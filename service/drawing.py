@@ -12,9 +12,10 @@ from ..explanation import Explanation
 from .directory import Directory, Flag
 from .layout import place_nodes
 from .molecules import Depiction, depict
+from .view import NODE_COUNTS
 
-EDGES_PER_DRAWN_NODE = 2.5
-"""Of the most nodes that may be drawn. More edges than that are a tangle."""
+EDGES_PER_NODE = 2.5
+"""More are a tangle. The limit grows as the pane is expanded."""
 
 Ids = NDArray[np.int64]
 
@@ -84,7 +85,7 @@ def draw(
     columns = np.concatenate([e.edges.numpy() for e in explanations])[firsts]
     focus = explanations[0].focus
 
-    most_edges = int(most * EDGES_PER_DRAWN_NODE)
+    most_edges = int(most * max(1, EDGES_PER_NODE * min(len(field) / NODE_COUNTS[0], 1)))
     kept, kept_pairs = np.arange(len(field)), np.arange(len(pairs))
     if depiction is None and (len(field) > most or len(pairs) > most_edges):
         node_weights, pair_weights = _relevance(explanations, field, pairs, pair_of)

@@ -21,8 +21,9 @@ from ..engine.graph import Graph, Span
 from ..errors import GlassgraphError
 from ..explanation import Explanation
 from .directory import Directory
-from .indices import Index, parse_index
+from .indices import Index, format_index, parse_index
 from .subject import Subject
+from .view import View
 
 KEPT_CASES = 4
 """Each holds a copy of its graph."""
@@ -106,6 +107,12 @@ def apply_edits(subject: Subject) -> Variant:
     if not _lone(case):
         index = 0 if case.level == "graph" else (0, int(nodes.searchsorted(focus[0])))
     return Variant(subject, replace(subject, case=edited, index=index), changes, nodes, edges)
+
+
+def what_if(case: Case, index: Index, edits: Sequence[str]) -> tuple[Case, Index]:
+    """The case and the index to explain after `edits`, which are written as in the page's address."""
+    after = apply_edits(Subject.of(case, View.read({"index": format_index(index), "edits": edits}))).subject
+    return after.case, after.index
 
 
 def describe_edits(subject: Subject) -> list[str]:

@@ -98,17 +98,11 @@ class Evidence:
         return next((int(explanation.nodes[0]) for explanation in self.explanations.values()), None)
 
     def top_features(self, node: int) -> dict[str, Entries]:
-        tops = {}
-        for method, explanation in self.explanations.items():
-            if explanation.feature_scores is None:
-                continue
-            rows = (explanation.nodes == node).nonzero()[:, 0]
-            scores = explanation.feature_scores.index_select(0, rows).to_dense().reshape(-1)
-            order = scores.abs().argsort(descending=True, stable=True)[:MOST_FEATURES].tolist()
-            tops[method] = [
-                (self.directory.feature_name(node, at), float(scores[at])) for at in order if scores[at]
-            ]
-        return tops
+        return {
+            method: top_features(self.directory, explanation, node)
+            for method, explanation in self.explanations.items()
+            if explanation.feature_scores is not None
+        }
 
     def ledgers(self) -> dict[str, Entries]:
         """Where LRP's relevance went. Kinds of input that the model does not have are left out."""
@@ -194,6 +188,15 @@ class Evidence:
             for method, explanation in self.explanations.items()
             if "walks" in explanation.details
         }
+
+
+def top_features(directory: Directory, explanation: Explanation, node: int) -> Entries:
+    if explanation.feature_scores is None:
+        return []
+    rows = (explanation.nodes == node).nonzero()[:, 0]
+    scores = explanation.feature_scores.index_select(0, rows).to_dense().reshape(-1)
+    order = scores.abs().argsort(descending=True, stable=True)[:MOST_FEATURES].tolist()
+    return [(directory.feature_name(node, at), float(scores[at])) for at in order if scores[at]]
 
 
 def _strongest(walks: list[tuple[tuple[int, ...], float]]) -> list[tuple[tuple[int, ...], float]]:

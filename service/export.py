@@ -1,8 +1,8 @@
-"""One explanation as JSON or CSV, with the user's own numbers and names."""
+"""Explanations as JSON or CSV, with the user's own numbers and names."""
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import orjson
@@ -14,9 +14,12 @@ from .indices import format_index
 from .subject import Subject
 
 COLUMNS = ["kind", "type", "node", "edge", "source", "target", "feature", "name", "score"]
+PANE_COLUMNS = ["pane", "case", "index", "method", "explains", "stage"]
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 Row = dict[str, Any]
+Shown = tuple[Subject, Explanation, str]
+"""A pane: whose numbers and names it uses, its result, and whether it is "before" or "after" the edits."""
 
 
 def flat(explanation: Explanation | HeteroExplanation) -> Explanation:
@@ -25,32 +28,62 @@ def flat(explanation: Explanation | HeteroExplanation) -> Explanation:
 
 
 def to_json(subject: Subject, whole: Explanation | HeteroExplanation) -> str:
-    case, explanation = subject.case, flat(whole)
-    content = {
-        "case": case.name,
+    return _json(_record(subject, flat(whole)))
+
+
+def to_csv(subject: Subject, whole: Explanation | HeteroExplanation) -> str:
+    """A row for each score."""
+    return _csv(COLUMNS, _rows(subject, flat(whole)))
+
+
+def panes_to_json(subject: Subject, panes: Sequence[Shown]) -> str:
+    records = [
+        _record(drawn, explanation) | {"edits": subject.view.edits if stage == "after" else []}
+        for drawn, explanation, stage in panes
+    ]
+    return _json({"address": subject.view.address(), "panes": records})
+
+
+def panes_to_csv(panes: Sequence[Shown]) -> str:
+    rows = []
+    for at, (drawn, explanation, stage) in enumerate(panes, 1):
+        explained = drawn.case.class_names_of(drawn.index)[explanation.target]
+        values = (at, drawn.case.name, format_index(drawn.index), explanation.method, explained, stage)
+        about = dict(zip(PANE_COLUMNS, values, strict=True))
+        rows += [about | row for row in _rows(drawn, explanation)]
+    return _csv(PANE_COLUMNS + COLUMNS, rows)
+
+
+def _record(subject: Subject, explanation: Explanation) -> dict[str, Any]:
+    return {
+        "case": subject.case.name,
         "index": format_index(subject.index),
         "method": explanation.method,
         "settings": dict(explanation.settings),
         "target": explanation.target,
-        "target_name": case.class_names[explanation.target],
+        "target_name": subject.case.class_names_of(subject.index)[explanation.target],
         "versus": explanation.versus,
         "output": explanation.output,
         "ledger": None if explanation.ledger is None else dict(explanation.ledger),
         "details": dict(explanation.details),
         **{f"{kind}s": rows for kind, rows in _tables(subject, explanation).items()},
     }
+
+
+def _json(content: object) -> str:
     return orjson.dumps(content, default=Tensor.tolist, option=orjson.OPT_APPEND_NEWLINE).decode()
 
 
-def to_csv(subject: Subject, whole: Explanation | HeteroExplanation) -> str:
-    """A row for each score."""
+def _rows(subject: Subject, explanation: Explanation) -> list[Row]:
+    tables = _tables(subject, explanation)
+    return [{"kind": kind} | row for kind, rows in tables.items() for row in rows if row["score"] is not None]
+
+
+def _csv(columns: list[str], rows: list[Row]) -> str:
     text = io.StringIO()
-    writer = csv.DictWriter(text, COLUMNS, lineterminator="\n")
+    writer = csv.DictWriter(text, columns, lineterminator="\n")
     writer.writeheader()
-    for kind, rows in _tables(subject, flat(whole)).items():
-        for row in rows:
-            if row["score"] is not None:
-                writer.writerow({"kind": kind} | {name: _cell(value) for name, value in row.items()})
+    writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
     return text.getvalue()
 
 
@@ -75,7 +108,9 @@ def _nodes(directory: Directory, explanation: Explanation) -> Iterator[Row]:
 def _edges(directory: Directory, explanation: Explanation) -> Iterator[Row]:
     count = len(explanation.edges)
     for at, score in enumerate(_listed(explanation.edge_scores, count)):
-        yield _edge(directory, explanation, at) | {"score": score}
+        names = [directory.name(node) for node in explanation.edge_index[:, at].tolist()]
+        name = None if None in names else " → ".join(map(str, names))
+        yield _edge(directory, explanation, at) | {"name": name, "score": score}
 
 
 def _features(directory: Directory, explanation: Explanation) -> Iterator[Row]:
@@ -98,7 +133,9 @@ def _node(directory: Directory, node: int) -> Row:
 
 
 def _edge(directory: Directory, explanation: Explanation, at: int) -> Row:
-    kind, column = directory.locate_edge(int(explanation.edges[at]))
+    # An edge that an edit added has no column in the user's graph.
+    flat_column = int(explanation.edges[at])
+    kind, column = directory.locate_edge(flat_column) if flat_column >= 0 else (None, None)
     source, target = (directory.locate(node)[1] for node in explanation.edge_index[:, at].tolist())
     return ({"type": "__".join(kind)} if kind else {}) | {"edge": column, "source": source, "target": target}
 

@@ -27,11 +27,11 @@ def is_gated(explanation: Explanation) -> bool:
 
 def kept_verdicts(explanation: Explanation) -> list[tuple[Tone, str]]:
     details = explanation.details
-    outputs = f"{number(float(details['masked_output']))} against {number(explanation.output)}"
+    outputs = f"(output {number(float(details['masked_output']))}, was {number(explanation.output)})"
     verdicts: list[tuple[Tone, str]] = [
-        ("good", f"the masked model agrees: {outputs}")
+        ("good", f"the masked model agrees {outputs}")
         if details["agrees"]
-        else ("bad", f"the masked model disagrees: {outputs}")
+        else ("bad", f"the masked model disagrees {outputs}")
     ]
     if details.get("exact") is False:
         verdicts.append(("warn", "greedy search: fewer messages may do"))

@@ -1,10 +1,13 @@
 """A molecule as a chemist draws it: RDKit's coordinates, atom labels, and the strokes of each bond."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 from rdkit import Chem, rdBase
 from rdkit.Chem import rdDepictor, rdFMCS
+
+from ..errors import GlassgraphError
 
 PIXELS_PER_ANGSTROM = 32.0
 LINE_GAP = 7.0
@@ -160,3 +163,50 @@ def _inner_side(bond: Chem.Bond, positions: list[complex], across: complex) -> i
         around = [other.GetIdx() for atom in atoms for other in atom.GetNeighbors()]
     lean = sum(((positions[i] - positions[atoms[0].GetIdx()]) / across).real for i in around)
     return 1 if lean >= 0 else -1
+
+
+def has_substructure(molecules: Sequence[str | None], pattern: str) -> list[bool]:
+    query = _query(pattern)
+    parsed = (smiles and _kept(smiles) for smiles in molecules)
+    return [bool(molecule and molecule.HasSubstructMatch(query)) for molecule in parsed]
+
+
+_kept = lru_cache(maxsize=16_384)(_read)
+
+
+def _query(pattern: str) -> Chem.Mol:
+    """SMILES comes first: read as SMARTS, a Kekulé benzene would match no aromatic ring."""
+    with rdBase.BlockLogs():
+        query = (
+            None if set(pattern) & set("*~,;!$&") or "[#" in pattern else _read(pattern)
+        ) or Chem.MolFromSmarts(pattern)
+    if query is None or not query.GetNumAtoms():
+        raise GlassgraphError(f"{pattern!r} is neither SMILES nor SMARTS. Try c1ccccc1 or [OX2H].")
+    return query
+
+
+def structure_svg(smiles: str, pattern: str = "") -> str | None:
+    """A small line drawing, with the atoms that match `pattern` marked."""
+    if (depiction := depict(smiles)) is None:
+        return None
+    places = depiction.positions
+    marked = _kept(smiles).GetSubstructMatch(_query(pattern)) if pattern else ()
+    xs, ys = [place.real for place in places], [place.imag for place in places]
+    width, height = max(max(xs) - min(xs) + 70, 380), max(max(ys) - min(ys) + 40, 150)
+    corner = f"{(max(xs) + min(xs) - width) / 2:.0f} {(max(ys) + min(ys) - height) / 2:.0f}"
+    path = "".join(
+        f"M{a.real:.0f} {a.imag:.0f}L{b.real:.0f} {b.imag:.0f}"
+        for a, b in (s.segment for s in depiction.strokes)
+    )
+    parts = [
+        *(f'<circle cx="{xs[atom]:.0f}" cy="{ys[atom]:.0f}" r="24" fill="#ffd98a"/>' for atom in marked),
+        f'<path d="{path}" stroke="black" stroke-width="{max(width / 140, height / 56):.1f}"/>',
+        *(
+            f'<text x="{x:.0f}" y="{y + 9:.0f}">{label}</text>'
+            for x, y, label in zip(xs, ys, depiction.labels, strict=True)
+            if label
+        ),
+    ]
+    font = 'font-size="25" font-family="sans-serif" text-anchor="middle"'
+    frame = f'viewBox="{corner} {width:.0f} {height:.0f}" {font}'
+    return f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>{"".join(parts)}</svg>'

@@ -1,6 +1,7 @@
 """Everything that one click paints: the drawings, and a heat map or a job's state for each pane."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from time import monotonic
 
@@ -79,13 +80,13 @@ class Scene:
 
 
 def build_scene(
-    subject: Subject, request: Request, results: Results, tabs: TabJobs[Explanation], resolve: Resolve = None
+    subject: Subject, request: Request, results: Results, tabs: TabJobs[Explanation], resolve: Resolve
 ) -> Scene:
     slots = slots_of(subject, resolve)
     return compose(subject, slots, _explain([slot.ask for slot in slots], request, results, tabs), results)
 
 
-def compose(subject: Subject, slots: list[Slot], outcomes: list[Outcome], results: Results) -> Scene:
+def compose(subject: Subject, slots: list[Slot], outcomes: Sequence[Outcome], results: Results) -> Scene:
     view, panes = subject.view, []
     for slot, outcome in zip(slots, outcomes, strict=True):
         meaning = find(slot.ask.method).meaning
