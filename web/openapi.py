@@ -29,7 +29,7 @@ class Route:
 def describe(routes: Sequence[Route], base: str) -> dict[str, Any]:
     models = {model for route in routes for model in (route.question, *route.answers.values()) if model}
     _, shapes = models_json_schema(
-        [(model, "validation") for model in (*models, schemas.Error)],
+        [(model, "validation") for model in models | {schemas.Error}],
         ref_template="#/components/schemas/{model}",
     )
     paths: dict[str, dict[str, Any]] = {}

@@ -15,6 +15,7 @@ from urllib.parse import urlencode
 import waitress
 from dash import Dash
 from waitress import wasyncore
+from waitress.task import ThreadedTaskDispatcher
 
 from ..errors import GlassgraphError
 from ..service.process import start_logging
@@ -36,6 +37,23 @@ def token_for(address: str, settings: Settings) -> str | None:
     return settings.token or (None if private else secrets.token_urlsafe(24))
 
 
+class _Dispatcher(ThreadedTaskDispatcher):  # type: ignore[misc]
+    """Starts a thread only when all others are in use: torch keeps buffers and helpers for each one."""
+
+    def __init__(self, most_threads: int) -> None:
+        super().__init__()
+        self._most_threads = most_threads
+
+    def add_task(self, task: object) -> None:
+        if self.active_count + len(self.queue) >= len(self.threads) < self._most_threads:
+            self.set_thread_count(len(self.threads) + 1)
+        super().add_task(task)
+
+    def shutdown(self) -> None:
+        self._most_threads = 0
+        super().shutdown()
+
+
 class Server:
     """It listens from the start, and answers once `run` or `start` is called."""
 
@@ -53,7 +71,7 @@ class Server:
             create_app(service, self.token).server,
             map=self._sockets,
             sockets=[listener],
-            threads=most_requests(settings) + SPARE_THREADS,
+            _dispatcher=_Dispatcher(most_requests(settings) + SPARE_THREADS),
             connection_limit=MOST_CONNECTIONS,
             asyncore_use_poll=True,
             max_request_body_size=most_bytes(settings),

@@ -1,0 +1,219 @@
+"""A real server on loopback under load: a crowd of users, clicks during a study, and the "busy" answer.
+
+A simulated click sends what the page sends: the request for the panes, polled until they are painted, and
+then every callback that follows the painted view.
+"""
+
+import argparse
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+import psutil
+import requests
+
+import glassgraph as gg
+
+METHODS = ["lrp", "integrated_gradients"]
+THINKING_SECONDS = (1, 5)
+POLL_SECONDS = 0.25
+TIMEOUT_SECONDS = 60
+BLOCKS, CLICKS_PER_BLOCK = 4, 15
+
+
+@contextmanager
+def server(case: str) -> Iterator[tuple[str, psutil.Process]]:
+    command = [sys.executable, "-c", "from glassgraph.cli import main; main()", "serve", case, "--port", "0"]
+    with tempfile.TemporaryDirectory() as home:
+        environment = os.environ | {"GLASSGRAPH_HOME": home, "GLASSGRAPH_LOG_LEVEL": "warning"}
+        with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
+            try:
+                yield process.stdout.readline().split()[-1], psutil.Process(process.pid)
+            finally:
+                process.terminate()
+
+
+def properties(component: Any) -> Iterator[tuple[tuple[str, str], Any]]:
+    """Each initial value in a Dash layout, by id and property."""
+    if isinstance(component, dict):
+        if isinstance(name := component.get("id"), str):
+            yield from (((name, prop), value) for prop, value in component.items())
+        component = list(component.values())
+    for child in component if isinstance(component, list) else ():
+        yield from properties(child)
+
+
+@dataclass(frozen=True)
+class Click:
+    index: int
+    painted: float
+    charted: float
+    scores: list[dict[int, float]]
+
+
+class User:
+    def __init__(self, url: str, case: str) -> None:
+        self.url, self.case, self.session, self.serials = url, case, requests.Session(), count(1)
+        self.values = dict(properties(self.session.get(f"{url}_dash-layout").json()))
+        declared = self.session.get(f"{url}_dash-dependencies").json()
+        self.callbacks = [callback for callback in declared if not callback["clientside_function"]]
+
+    def send(self, store: str, data: Any) -> dict[str, Any]:
+        """Sets a store, and gives the outputs of the callbacks that listen to it."""
+        self.values[store, "data"], outputs = data, {}
+        for callback in self.callbacks:
+            if {"id": store, "property": "data"} not in callback["inputs"]:
+                continue
+            names = [name.rsplit(".", 1) for name in callback["output"].strip(".").split("...")]
+            targets = [{"id": name, "property": prop} for name, prop in names]
+            body = {
+                "output": callback["output"],
+                "outputs": targets if callback["output"].startswith("..") else targets[0],
+                "changedPropIds": [f"{store}.data"],
+                **{
+                    role: [p | {"value": self.values.get((p["id"], p["property"]))} for p in callback[role]]
+                    for role in ("inputs", "state")
+                },
+            }
+            answer = self.session.post(
+                f"{self.url}_dash-update-component", json=body, timeout=TIMEOUT_SECONDS
+            )
+            answer.raise_for_status()
+            if "failed unexpectedly" in answer.text or "server is busy" in answer.text:
+                raise RuntimeError(f"{callback['output']} shows an error")
+            outputs |= answer.json()["response"] if answer.content else {}
+        for name, changed in outputs.items():
+            self.values |= {(name, prop): value for prop, value in changed.items()}
+        return outputs
+
+    def click(self, index: int, charts: bool = True) -> Click:
+        started = time.perf_counter()
+        view = {"case": self.case, "index": str(index), "methods": METHODS}
+        request = {"view": view, "tab": str(id(self)), "serial": next(self.serials)}
+        while True:
+            scene = self.send("request", request)["answer"]["data"]["scene"]
+            if not any(pane["state"] in ("queued", "running") for pane in scene["panes"]):
+                break
+            time.sleep(POLL_SECONDS)
+        painted = time.perf_counter()
+        if failed := [pane["message"] for pane in scene["panes"] if pane["state"] != "done"]:
+            raise RuntimeError(failed[0])
+        nodes = [node["id"] for node in scene["drawings"][0]["nodes"]]
+        if charts:
+            done = {"ready": scene["ready"], "done": [True] * len(METHODS)}
+            self.send("painted", {"view": scene["view"], "nodes": nodes, **done})
+        scores = [dict(zip(nodes, pane["heat"]["nodes"]["values"], strict=True)) for pane in scene["panes"]]
+        return Click(index, painted - started, time.perf_counter() - started, scores)
+
+
+def is_right(case: gg.Case, click: Click) -> bool:
+    for method, shown in zip(METHODS, click.scores, strict=True):
+        explanation = case.explain(click.index, method)
+        expected = dict(zip(explanation.nodes.tolist(), explanation.node_scores.tolist(), strict=True))
+        if not np.allclose(list(shown.values()), [expected.get(node, np.nan) for node in shown], 1e-3, 1e-4):
+            return False
+    return True
+
+
+def spread(seconds: list[float]) -> str:
+    median, slow = np.percentile(seconds, [50, 95]) * 1e3
+    return f"median {median:.0f} ms, 95% within {slow:.0f} ms"
+
+
+def crowd(url: str, process: psutil.Process, case: gg.Case, name: str, users: int, seconds: float) -> None:
+    clicks: list[Click] = []
+    errors: Counter[str] = Counter()
+    indices, end, used = case.indices(), time.monotonic() + seconds, sum(process.cpu_times()[:2])
+
+    def browse(seed: int) -> None:
+        user, chance = User(url, name), random.Random(seed)
+        while time.monotonic() + (thinking := chance.uniform(*THINKING_SECONDS)) < end:
+            time.sleep(thinking)
+            try:
+                clicks.append(user.click(chance.choice(indices)))
+            except (requests.RequestException, RuntimeError, KeyError) as error:
+                errors[repr(error)] += 1
+
+    with ThreadPoolExecutor(users) as pool:
+        browsing, memory = pool.map(browse, range(users)), []
+        for _ in range(6):
+            time.sleep(seconds / 6)
+            memory.append(f"{process.memory_info().rss / 2**20:.0f}")
+        list(browsing)
+    used = (sum(process.cpu_times()[:2]) - used) / max(len(clicks), 1)
+    wrong = sum(not is_right(case, click) for click in clicks)
+    tally = f"{len(clicks)} clicks, {errors.total()} errors, {wrong} wrong results"
+    print(f"| {users} users for {seconds:.0f} s | {tally} |")
+    print(f"| … until the heat maps | {spread([click.painted for click in clicks])} |")
+    print(f"| … until the charts | {spread([click.charted for click in clicks])} |")
+    print(f"| … the server's processor time | {used * 1e3:.0f} ms a click, with its charts and verdicts |")
+    print(f"| … memory, every {seconds / 6:.0f} s | {', '.join(memory)} MB |")
+    for error, times in errors.items():
+        print(f"| error, {times} times | {error} |")
+
+
+def beside_a_study(url: str, case: gg.Case, name: str) -> None:
+    """In alternating blocks, so that both sides meet the same machine. No node is clicked twice."""
+    user, unseen = User(url, name), iter(random.Random(0).sample(case.indices(), len(case.indices())))
+    user.click(next(unseen))
+    times: dict[bool, list[float]] = {False: [], True: []}
+    for block in range(BLOCKS):
+        for studying in times:
+            if studying:
+                study = {"study": "scoreboard", "settings": {"count": 200, "seed": block}}
+                job = f"{url}api/jobs/{requests.post(f'{url}api/studies', json=study).json()['id']}"
+            for _ in range(CLICKS_PER_BLOCK):
+                time.sleep(0.15)
+                times[studying].append(user.click(next(unseen), charts=False).painted)
+            if studying:
+                assert requests.get(job).json()["state"] == "running", "the study did not last"
+                requests.delete(job)
+                time.sleep(0.5)
+    print(f"| one user, new nodes | {spread(times[False])} |")
+    slower = np.median(times[True]) / np.median(times[False])
+    print(f"| … while a study runs | {spread(times[True])}: {slower:.2f}× |")
+
+
+def busy(url: str) -> None:
+    session, jobs, refusals = requests.Session(), [], []
+    for seed in range(300):
+        question = {"method": "gnn_explainer", "settings": {"epochs": 10_000, "seed": seed}, "wait": 0}
+        started = time.perf_counter()
+        answer = session.post(f"{url}api/explain", json=question, timeout=TIMEOUT_SECONDS)
+        if answer.status_code == 503:
+            refusals.append(time.perf_counter() - started)
+        else:
+            jobs.append(answer.json()["id"])
+    for job in jobs:
+        session.delete(f"{url}api/jobs/{job}")
+    print(f'| "busy", after {len(jobs)} jobs | {spread(refusals)} |')
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--case", default="cora", help="a gallery case whose indices are numbers")
+    parser.add_argument("--users", type=int, default=20)
+    parser.add_argument("--seconds", type=float, default=120, help="for the crowd; 0 leaves it out")
+    arguments = parser.parse_args()
+    case = gg.load(arguments.case)
+    print(f"{arguments.case}, {os.cpu_count()} cores\n\n| Load | Result |\n|---|---|")
+    with server(arguments.case) as (url, process):
+        beside_a_study(url, case, arguments.case)
+        busy(url)
+        if arguments.seconds:
+            crowd(url, process, case, arguments.case, arguments.users, arguments.seconds)
+
+
+if __name__ == "__main__":
+    main()
