@@ -139,11 +139,11 @@ def connect(app: Dash, service: Service) -> None:
         }.items():
             set_props(f"find-{control}", properties)
         task = Task(partial(maps_of, case), f"maps of {case.fingerprint}", "slow", f"maps of {name}")
-        return Started(
-            service.jobs.submit(task),
-            lambda maps: set_props("find-points", {"data": _points(case, maps) | {"case": name}}),
-            "Laying out the maps",
-        )
+
+        def hand_over(maps: dict[str, Map]) -> None:
+            set_props("find-points", {"data": _points(case, maps) | {"case": name}})
+
+        return Started(service.jobs.submit(task), hand_over, "Laying out the maps")
 
     LAYOUTS.connect(app, service, start, Input("find-case", "data"))
 

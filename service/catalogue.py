@@ -13,6 +13,8 @@ from ..engine.graph import Graph
 from .indices import Index, per_case
 
 MOST_ROWS = {"node": 20_000, "graph": 10_000, "link": 5_000}
+MOST_HOST_GRAPHS = 150
+"""For nodes in many graphs, the sample is of whole graphs: each one costs a run of the model."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,9 @@ def index_count(case: Case) -> int:
 @per_case
 def catalogue_of(case: Case) -> Catalogue:
     indices, most = case.indices(), MOST_ROWS[case.level]
+    if case.level == "node" and not lone_graph(case) and len(case.data) > MOST_HOST_GRAPHS:
+        hosts = set(np.random.default_rng(0).choice(len(case.data), MOST_HOST_GRAPHS, replace=False).tolist())
+        indices = [index for index in indices if index[0] in hosts]
     if len(indices) > most:
         indices = [
             indices[at] for at in np.sort(np.random.default_rng(0).choice(len(indices), most, replace=False))

@@ -5,12 +5,14 @@ few others drawn at random, as in LargeVis (Tang et al. 2016). The time is linea
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import groupby
 
 import numpy as np
 import torch
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra
-from sklearn.neighbors import NearestNeighbors
+from scipy.spatial import KDTree
 
 from ..case import Case
 from ..engine.arrays import Array
@@ -99,32 +101,23 @@ def _matrix(ends: Array, count: int) -> coo_array:
 
 def _states(case: Case, catalogue: Catalogue, report: Report) -> Array:
     """A node's last hidden state, a link's product of two, or a graph's mean. Else the outputs will do."""
-    tables: dict[Trace, Array | None] = {}
-
-    def table(trace: Trace) -> Array | None:
-        if trace not in tables:
-            tables[trace] = _last_hidden(trace)
-        return tables[trace]
-
     if lone_graph(case):
-        states = table(case.field(case.default_index).trace)
-        if states is not None:
-            return np.asarray(states[flat_nodes(case, catalogue.indices)].prod(1))
-    else:
-        rows, places = [], {}
-        for at, index in enumerate(catalogue.indices):
-            report(at / len(catalogue.indices) / 2)
-            which, node = index if isinstance(index, tuple) else (index, None)
-            if which not in places:
-                places[which] = case.field(index).questions[0].place
-            trace, member = places[which].trace, places[which].member
-            if (states := table(trace)) is None:
-                break
-            own = states[slice(*trace.graph.starts[0][member : member + 2])]
-            rows.append(own.mean(0) if node is None else own[node])
-        else:
-            return np.array(rows)
-    return case.predict_many(catalogue.indices).numpy()
+        states = _last_hidden(case.field(case.default_index).trace)
+        if states is None:
+            return case.predict_many(catalogue.indices).numpy()
+        return np.asarray(states[flat_nodes(case, catalogue.indices)].prod(1))
+    rows: list[Array] = []
+    # Graphs are recorded in batches, which come one after another.
+    states_of = lru_cache(1)(_last_hidden)
+    for _, group in groupby(catalogue.indices, lambda index: index[0] if isinstance(index, tuple) else index):
+        report(len(rows) / len(catalogue.indices) / 2)
+        indices = list(group)
+        place = case.field(indices[0]).questions[0].place
+        if (states := states_of(place.trace)) is None:
+            return case.predict_many(catalogue.indices).numpy()
+        own = states[slice(*place.trace.graph.starts[0][place.member : place.member + 2])]
+        rows += [own[index[1]] if isinstance(index, tuple) else own.mean(0) for index in indices]
+    return np.array(rows)
 
 
 def _last_hidden(trace: Trace) -> Array | None:
@@ -143,7 +136,7 @@ def _embedding_map(states: Array, report: Report) -> Map:
     count = min(NEIGHBOURS, len(reduced) - 1)
     ends = _no_edges().T
     if count:
-        nearest = NearestNeighbors(n_neighbors=count).fit(reduced).kneighbors(return_distance=False)
+        nearest = KDTree(reduced).query(reduced, count + 1, eps=1)[1][:, 1:]
         ends = np.array([np.arange(len(reduced)).repeat(count), nearest.ravel()])
     return Map(_framed(_settle(reduced[:, :2], ends, report)), _no_edges())
 
@@ -156,7 +149,7 @@ def _principal(table: Array, count: int) -> Array:
 def _settle(start: Array, ends: Array, report: Report) -> Array:
     """Points as x + iy."""
     count, chance = len(start), np.random.default_rng(0)
-    points = (start / (start.std() or 1) * 4 + chance.normal(0, 0.05, start.shape)) @ [1, 1j]
+    points = (4 * np.arcsinh(start / (start.std() or 1)) + chance.normal(0, 0.05, start.shape)) @ [1, 1j]
     points, both = points.astype(np.complex64), np.concatenate(ends)
     # Row i of this sums a quantity over the edges at node i, as seen from there.
     signs = np.repeat([1.0, -1.0], ends.shape[1]) / np.bincount(both, minlength=count)[both]
@@ -175,6 +168,13 @@ def _settle(start: Array, ends: Array, report: Report) -> Array:
 
 
 def _framed(points: Array) -> Array:
+    """The outermost few are drawn in, so that they do not squeeze all the others into a corner."""
+    points = points - complex(np.median(points.real), np.median(points.imag))
+    radii = np.abs(points) + 1e-9
+    rim = np.quantile(radii, 0.96)
+    points = (
+        points / radii * np.minimum(radii, rim * (1 + 0.15 * np.tanh(np.maximum(radii / rim - 1, 0) / 0.15)))
+    )
     pairs = np.column_stack([points.real, points.imag])
     middle, size = (pairs.max(0) + pairs.min(0)) / 2, np.ptp(pairs, axis=0).max() or 1
     return np.asarray(((pairs - middle) / size + 0.5) * SIDE).round().astype(int)

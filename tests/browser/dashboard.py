@@ -57,6 +57,19 @@ class Dashboard:
     def click_node(self, node, pane=0):
         self.page.mouse.click(*self.spot(node, pane))
 
+    def loop(self, x, y, reach):
+        """Drags along a square around a point."""
+        self.page.mouse.move(x - reach, y - reach)
+        self.page.mouse.down()
+        for across, down in [(1, -1), (1, 1), (-1, 1)]:
+            self.page.mouse.move(x + across * reach, y + down * reach)
+        self.page.mouse.up()
+
+    def download(self, choice):
+        with self.page.expect_download() as started:
+            self.page.get_by_role("button", name=choice).click()
+        return started.value.path().read_bytes()
+
     def type(self, text):
         self.page.locator("#search").fill(text)
         self.page.keyboard.press("Enter")

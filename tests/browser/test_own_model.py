@@ -100,6 +100,6 @@ def test_a_users_slow_method_has_progress_cancel_and_a_form(url, dashboard, case
     slow.get_by_role("button", name="Settings").click()
     expect(page.get_by_role("dialog")).to_contain_text("Every node scores the same.")
     page.get_by_label("height").fill("2.5")
-    page.get_by_role("button", name="Apply").click()
+    page.get_by_role("button", name="Apply", exact=True).click()
     dashboard.settle("mine.height=2.5")
     assert set(dashboard.node_scores(1).values()) == {2.5}

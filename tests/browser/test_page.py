@@ -81,7 +81,7 @@ def test_search_class_layer_and_settings_reach_the_explanation_and_the_address(g
     dashboard.settle("versus=4")
     dashboard.pane(0).get_by_role("button", name="Settings").click()
     dashboard.choose(page.get_by_role("dialog").get_by_label("rule", exact=True), "gamma")
-    page.get_by_role("button", name="Apply").click()
+    page.get_by_role("button", name="Apply", exact=True).click()
     dashboard.settle("lrp.rule=gamma")
     expected = topics.explain(300, "lrp", target=2, versus=4, rule="gamma")
     dashboard.assert_painted(0, expected)
@@ -121,7 +121,7 @@ def test_bad_input_gets_one_message_and_the_page_goes_on(gallery, dashboard):
 
     page.locator('.pane[data-method="lrp"]').get_by_role("button", name="Settings").click()
     page.get_by_role("dialog").get_by_label("gamma", exact=True).fill("much")
-    page.get_by_role("button", name="Apply").click()
+    page.get_by_role("button", name="Apply", exact=True).click()
     expect(page.locator("#settings-error")).to_contain_text("gamma='much'")
 
 
