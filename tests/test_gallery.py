@@ -214,7 +214,7 @@ def test_a_case_matches_its_recipe_opens_and_explains(name):
 
     case = opened.to_case("cpu")
     torch.testing.assert_close(case.predict(index), expected, rtol=1e-4, atol=1e-4)
-    explanation = case.explain(index, "gradient_x_input" if name == "srl-lstm" else "lrp")
+    explanation = case.explain(index, "lrp")
     assert abs(explanation.output) == pytest.approx(abs(expected.max().item()), abs=1e-3)
     assert explanation.to_frame().select_dtypes("number").abs().sum().sum() > 0
 

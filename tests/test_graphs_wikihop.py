@@ -24,6 +24,14 @@ RECORD = {
     "candidates": ["norland", "port elm", "sudia", "atlantis"],
     "answer": "Norland",
 }
+SAMPLES = {"dev.sample.json": 28, "train.sample.json": 22}
+
+
+def sample(file):
+    folder = read_settings().data
+    if not folder or not (folder / "wikihop" / file).is_file():
+        pytest.skip("the WikiHop samples are not in GLASSGRAPH_DATA")
+    return read_text(folder / "wikihop" / file)
 
 
 def written(**changes):
@@ -104,12 +112,9 @@ def test_a_fault_is_named_with_its_line_or_record(text, message):
 
 
 @pytest.mark.real_data
-@pytest.mark.parametrize(("file", "count"), [("dev.sample.json", 28), ("train.sample.json", 22)])
+@pytest.mark.parametrize(("file", "count"), SAMPLES.items())
 def test_the_real_records(file, count):
-    folder = read_settings().data
-    if not folder or not (folder / "wikihop" / file).is_file():
-        pytest.skip("the WikiHop samples are not in GLASSGRAPH_DATA")
-    text = read_text(folder / "wikihop" / file)
+    text = sample(file)
     graphs = from_wikihop(text)
     assert len(graphs) == count
     for graph, record in zip(graphs, json.loads(text), strict=True):

@@ -7,7 +7,7 @@ import pytest
 import torch
 from sklearn.metrics import f1_score
 from test_graphs_conllu import PLAIN
-from test_graphs_wikihop import RECORD, written
+from test_graphs_wikihop import RECORD, SAMPLES, sample, written
 from torch_geometric.loader import DataLoader
 from torch_geometric.nn import RGCNConv
 
@@ -104,6 +104,13 @@ def test_accuracy_on_real_questions_that_were_held_out(offline):
     assert right.double().mean() == pytest.approx(offline["qa"].card.metrics["2wiki-test_accuracy"], abs=5e-3)
 
 
+@pytest.mark.real_data
+def test_accuracy_on_wikihop_which_the_model_never_saw(offline):
+    graphs = [graph for file in SAMPLES for graph in from_wikihop(sample(file))]
+    with torch.no_grad():
+        assert sum(int(run(offline["qa"].model, graph).argmax() == graph.y) for graph in graphs) == 10
+
+
 @pytest.mark.parametrize("name", ["srl", "srl-lstm"])
 def test_a_pasted_sentence_is_explained_with_no_data(offline, name):
     case = offline[name].to_case("cpu")
@@ -123,7 +130,7 @@ def test_a_pasted_record_is_explained(offline):
     assert pasted.probabilities(0)[3:].sum() < 1e-6
 
 
-@pytest.mark.parametrize("name", ["srl", "qa"])
+@pytest.mark.parametrize("name", ["srl", "srl-lstm", "qa"])
 def test_every_method_that_applies_runs(offline, name):
     data = from_wikihop(written()) if name == "qa" else from_conllu(PLAIN)
     case = offline[name].to_case("cpu").with_data(data)
