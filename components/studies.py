@@ -34,6 +34,7 @@ def layout() -> html.Div:
         PANEL.layout(),
     ]
     behind = dmc.Modal(
+        html.Div(id="study-listed"),
         id="study-behind",
         size="lg",
         styles={"title": {"fontWeight": 650}},
@@ -88,7 +89,7 @@ def connect(app: Dash, service: Service) -> None:
     @app.callback(
         Output("study-behind", "opened", allow_duplicate=True),
         Output("study-behind", "title"),
-        Output("study-behind", "children"),
+        Output("study-listed", "children"),
         Output({"study-chart": ALL}, "clickData"),
         Input({"study-chart": ALL}, "clickData"),
         State({"study-asked": ALL}, "data"),
@@ -96,14 +97,22 @@ def connect(app: Dash, service: Service) -> None:
     )
     def open_behind(clicks: list[Any], asked: list[Any]) -> tuple[Any, ...]:
         row = _gesture()["points"][0].get("customdata")
-        content = guarded(lambda: _behind(service, *asked[0], ctx.triggered_id["study-chart"], row))
+        content = guarded(lambda: _behind(service, asked[0], ctx.triggered_id["study-chart"], row))
         # Forgetting the click lets the same mark be clicked again.
         return content is not None, "Behind this mark", content, [None] * len(clicks)
 
     @app.callback(
+        Output("study-behind", "opened", allow_duplicate=True),
+        Input("study-listed", "n_clicks"),
+        prevent_initial_call=True,
+    )
+    def leave(_clicks: int) -> bool:
+        return False
+
+    @app.callback(
         Output("study-file", "data"),
         Output("study-behind", "opened", allow_duplicate=True),
-        Output("study-behind", "children", allow_duplicate=True),
+        Output("study-listed", "children", allow_duplicate=True),
         Input({"study-save": ALL}, "n_clicks"),
         State({"study-asked": ALL}, "data"),
         prevent_initial_call=True,
@@ -151,7 +160,8 @@ def _field(setting: Setting, state: dict[str, str], splits: list[str]) -> Any:
     return field
 
 
-def _behind(service: Service, case: str, name: str, given: dict[str, Any], chart: int, row: Any) -> Any:
+def _behind(service: Service, asked: list[Any], chart: int, row: Any) -> Any:
+    case, name, given = asked
     report = studies.finished(service, case, name, given)
     table = report.charts[chart].table
     if table not in report.behind:

@@ -70,7 +70,7 @@ def _bars(rows: pd.DataFrame, chart: Chart) -> tuple[Figure, int]:
         values, names = part[chart.y], list(map(str, part[chart.x]))
         colours = [CONTROL_COLOUR if name in CONTROLS else colour for name in names]
         if chart.y == "relevance":
-            colours = [DIVERGING[-1 if value > 0 else 0][1] for value in values]
+            colours = [str(DIVERGING[-1 if value > 0 else 0][1]) for value in values]
         trace |= {
             "type": "bar",
             "orientation": "v" if upright else "h",
@@ -151,7 +151,7 @@ def _grid(rows: pd.DataFrame, chart: Chart) -> tuple[Figure, int]:
         "hovertemplate": f"%{{y}}, %{{x}}: %{{z:{form}}}<extra></extra>",
     }
     axes = [
-        named_ticks(list(map(str, names)), 18) | axis_title(heading(column))
+        named_ticks(list(map(str, names)), 18) | axis_title(heading(column)) | {"ticks": ""}
         for names, column in ((across, chart.x), (down, chart.y))
     ]
     return figure([trace], axes[0], axes[1] | {"autorange": "reversed"}), min(130 + 28 * len(down), 900)

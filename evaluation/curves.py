@@ -41,7 +41,8 @@ class Sweeps:
         """Rankings × (deletion, insertion): the area under each curve, signed so that more is better."""
         deleted = np.trapezoid(self.deletion, self.fractions)
         inserted = np.trapezoid(self.insertion[:, ::-1], self.fractions)
-        return self.sense * np.stack([-deleted, inserted], axis=1)
+        merits: Array = self.sense * np.stack([-deleted, inserted], axis=1)
+        return merits
 
 
 class Trial:

@@ -132,7 +132,7 @@ def verdicts(
     """
     flats = [given.flat if isinstance(given, HeteroExplanation) else given for given in explanations]
     courts: dict[tuple[Any, ...], _Court] = {}
-    found = []
+    found: list[Verdict] = []
     with torch.inference_mode(False):
         for position, explanation in enumerate(flats):
             question = _question(explanation)

@@ -8,6 +8,7 @@ from ..errors import unknown
 from .chemistry import CHEMISTRY
 from .class_features import CLASS_FEATURES
 from .contributions import CONTRIBUTIONS
+from .gate_usage import GATE_USAGE
 from .infection import INFECTION, OUTBREAK
 from .latent_attention import LATENT_ATTENTION
 from .predictions import PREDICTIONS
@@ -25,6 +26,7 @@ STUDIES = {
         CLASS_FEATURES,
         CONTRIBUTIONS,
         LATENT_ATTENTION,
+        GATE_USAGE,
         CHEMISTRY,
         INFECTION,
         OUTBREAK,

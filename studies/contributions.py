@@ -86,7 +86,7 @@ def _spread(values: Array, owners: Array, count: int) -> dict[str, Array]:
     differ = high - low > _SAME * high
     steps = (values - low[owners]) / np.where(differ, high - low, 1)[owners] * INTERVALS
     cells = owners * INTERVALS + np.minimum(steps.astype(np.int64), INTERVALS - 1)
-    columns = {}
+    columns: dict[str, Array] = {}
     for name, weights in (("nodes", None), ("contribution", values)):
         sums = np.bincount(cells, weights, count * INTERVALS).reshape(count, INTERVALS)
         shares = sums / np.where(differ, sums.sum(1), np.nan)[:, None]

@@ -50,7 +50,7 @@ def combined(name: str, combine: Callable[..., Array], *columns: Any) -> dict[st
     """`combine` of the columns' means, with a bootstrap interval."""
     values = _known(*columns)
     if len(values) < 2:
-        return _named(name, *(combine(*row) for row in values))
+        return _named(name, *(float(combine(*row)) for row in values))
     generator, count = np.random.default_rng(0), len(values)
     if count * _RESAMPLES > _MOST_DRAWN:
         # With this many, the resampled means are normal, and can be drawn directly.
@@ -64,7 +64,7 @@ def combined(name: str, combine: Callable[..., Array], *columns: Any) -> dict[st
     )
 
 
-def interval(row: Mapping[str, float], name: str, form: str = ".2f") -> str:
+def interval(row: Mapping[str, Any], name: str, form: str = ".2f") -> str:
     """In words, such as "0.42 (0.38 to 0.47)"."""
     low, high = row[f"{name}_low"], row[f"{name}_high"]
     words = f"{row[name]:{form}}" + ("" if math.isnan(low) else f" ({low:{form}} to {high:{form}})")

@@ -111,7 +111,8 @@ def _score(case: Case, indices: list[Any], progress: Progress) -> list[Row]:
 
 def _summary(rows: list[Row]) -> tuple[pd.DataFrame, list[list[Any]], list[str]]:
     """The table of means, each method's nodes with the worst first, and the findings."""
-    frame, table, behind = pd.DataFrame(rows), [], []
+    frame, behind = pd.DataFrame(rows), []
+    table: list[Row] = []
     for method in COMPARED:
         own = frame[frame["method"] == method]
         row = {"method": method, "nodes": len(own)} | share("cause_first", own["cause_first"])

@@ -39,7 +39,8 @@ def _work(case: Case, settings: ContributionSettings, indices: list[Any], progre
         explanation.index: (explanation.target, own_position(explanation), _ratios(values))
         for explanation, values in contribution_values(case, indices, settings.norm, stage(progress, 0, 0.35))
     }
-    by_class, untrained = defaultdict(list), {}
+    by_class = defaultdict(list)
+    untrained: dict[Any, Array] = {}
     for index, (target, *_) in trained.items():
         by_class[target].append(index)
     blank = variants.untrained(case, settings.seed)

@@ -146,8 +146,9 @@ class Examination:
             return found
         unlearned = self.explain(entrant, blank)
         found["randomised"] = _likeness(own, scores(unlearned))
-        if explanation.feature_scores is not None and unlearned.feature_scores is not None:
-            before, after = (to_array(e.feature_scores.to_dense().sum(0)) for e in (explanation, unlearned))
+        matrices = [e.feature_scores for e in (explanation, unlearned) if e.feature_scores is not None]
+        if len(matrices) == 2:
+            before, after = (to_array(matrix.to_dense().sum(0)) for matrix in matrices)
             used = (before != 0) | (after != 0)
             found["randomised_features"] = _likeness(before[used], after[used])
         return found
