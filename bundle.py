@@ -8,6 +8,7 @@ import hashlib
 import json
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Final, Literal
@@ -118,6 +119,13 @@ class Bundle:
         )
 
 
+def is_bundle(folder: Path) -> bool:
+    """Whether it is meant to be one, be it damaged."""
+    with suppress(OSError):
+        return any(path.name == MANIFEST or _is_ours(path) for path in folder.iterdir())
+    return False
+
+
 def check_destination(folder: str | Path, overwrite: bool = False) -> None:
     """Refuse a folder that `save` would refuse; call it before long work."""
     folder = Path(folder)
@@ -198,8 +206,10 @@ def _card(manifest: _Manifest) -> Card:
 
 
 def _read_manifest(folder: Path) -> _Manifest:
-    if not (folder / MANIFEST).is_file():
+    if not is_bundle(folder):
         raise GlassgraphError(f"{folder} is not a bundle: it has no {MANIFEST}. Give a bundle's own folder.")
+    if not (folder / MANIFEST).is_file():
+        raise _damaged(folder, f"{MANIFEST} is missing")
     try:
         content = json.loads((folder / MANIFEST).read_bytes())
     except (OSError, ValueError) as error:

@@ -32,7 +32,7 @@ def train(
     directed: Annotated[bool, typer.Option("--directed", help="Keep each edge's direction.")] = False,
     unit: Annotated[str | None, typer.Option(help="The target's unit.")] = None,
     epochs: Annotated[int | None, typer.Option(help="The most epochs. Default: by the data's size.")] = None,
-    seed: Annotated[int, typer.Option(help="For the split and the weights.")] = 0,
+    seed: Annotated[int, typer.Option(help="For the weights and the split.")] = 0,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a bundle in FOLDER.")] = False,
     recipe: Annotated[
         str | None, typer.Option(help="A gallery case to train again, with its own settings.")

@@ -49,7 +49,7 @@ def from_tables(grid: Table, nodes: Table | None) -> Contents:
         edges = replace(
             edges, notes=[*edges.notes, f"Edges run from {quoted(ends[0])} to {quoted(ends[1])}."]
         )
-    return network(edges, ends, nodes, nodes and _id_column(nodes, edges, ends))
+    return network(edges, ends, nodes, None if nodes is None else _id_column(nodes, edges, ends))
 
 
 def network(

@@ -61,7 +61,10 @@ def _proven_marks(readings: dict[str, Array]) -> list[str]:
 
 def _factorize_bytes(cells: Array) -> tuple[Array, Array]:
     """Eight bytes at a time, as integers, which hash many times faster than Python's strings."""
-    words = np.ascontiguousarray(cells).view(np.uint64).reshape(len(cells), -1).T
+    # An odd factor loses nothing, and spreads the digits' few bits over the whole word.
+    words = np.ascontiguousarray(cells).view(np.uint64).reshape(len(cells), -1).T * np.uint64(
+        0x9E3779B97F4A7C15
+    )
     codes = pd.factorize(words[0])[0]
     for word in words[1:]:
         if word.any():
@@ -128,7 +131,7 @@ class Table:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def place(self, row: int) -> str:
+    def place(self, row: int | np.integer[Any]) -> str:
         return f"{self.row_word} {self.rows[row]}"
 
     def take(self, rows: Array | slice) -> "Table":

@@ -62,20 +62,20 @@ def read_tu(files: list[File]) -> Contents:
             piece.T.copy() for piece in np.split(local[pairs[edge_order]], edge_counts.cumsum()[:-1])
         ]
     }
-    for key, matrix, order, sizes in (
+    for key, values, order, sizes in (
         ("x", x, node_order, node_counts),
         ("edge_attr", edge_attr, edge_order, edge_counts),
     ):
-        if matrix is not None:
-            pieces[key] = np.split(matrix[order], sizes.cumsum()[:-1])
+        if values is not None:
+            pieces[key] = np.split(values[order], sizes.cumsum()[:-1])
     graphs = [
         Data(num_nodes=int(size), **{key: torch.from_numpy(each[place]) for key, each in pieces.items()})
         for place, size in enumerate(node_counts)
     ]
 
     columns = {"label": parts["graph_labels"][:, 0]} if "graph_labels" in parts else {}
-    for column, values in enumerate(parts["graph_attributes"].T if "graph_attributes" in parts else []):
-        columns[f"attribute {column + 1}"] = values
+    for column, cells in enumerate(parts["graph_attributes"].T if "graph_attributes" in parts else []):
+        columns[f"attribute {column + 1}"] = cells
     contents = array_contents(
         name, GraphSet(graphs, feature_names=feature_names, edge_feature_names=edge_names)
     )

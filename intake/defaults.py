@@ -79,7 +79,8 @@ def _architecture(kind: Model, prepared: Prepared) -> Architecture:
     if level == "graph":
         arguments |= {"layers": 3}
     else:
-        arguments |= {"dropout": 0.3, "hidden": 32 if graphs.data.num_edges > _MANY_EDGES else 64}
+        data: Data = graphs.data
+        arguments |= {"dropout": 0.3, "hidden": 32 if data.num_edges > _MANY_EDGES else 64}
     return Architecture(name=f"standard_{level}s", arguments={"layer": kind, **arguments})
 
 

@@ -181,7 +181,8 @@ def _from_tables(told: Description, contents: Contents, edges: Table, path: Path
             f"There are {some(map(quoted, contents.table.columns), 12) or 'none: give `nodes`'}."
         )
     x = torch.from_numpy(np.column_stack([_numbers(contents.table, name) for name in told.features]))
-    edge_index = contents.graphs.data.edge_index
+    given: Data = contents.graphs.data
+    edge_index = given.edge_index
     weights = None if told.edge_weight is None else torch.from_numpy(_numbers(edges, told.edge_weight))
     directed = contents.directed if told.directed is None else told.directed
     if not directed and not is_undirected(edge_index):

@@ -57,7 +57,7 @@ def featurizer_of(case: Case) -> Featurizer:
 
 def cases_in(source: str | Path) -> dict[str, Path]:
     """The cases of a folder, by name, none of them opened; nothing if `source` is not a folder of cases."""
-    if source in gallery.RECIPES or not os.path.isdir(source) or _is_bundle(Path(source)):  # noqa: PTH112
+    if source in gallery.RECIPES or not os.path.isdir(source) or bundle.is_bundle(Path(source)):  # noqa: PTH112
         return {}
     found: dict[str, Path] = {}
     for path in _entries(Path(source)):
@@ -76,7 +76,7 @@ def watched(source: str | Path) -> list[Path]:
     if path.suffix.lower() == ".toml" and path.is_file():
         told = read_description(path)
         return [path, *(path.parent / name for name in (told.weights, told.data, told.nodes) if name)]
-    return [path / bundle.MANIFEST] if _is_bundle(path) else [path]
+    return [path / bundle.MANIFEST] if bundle.is_bundle(path) else [path]
 
 
 def _open(source: str | Path, device: str | torch.device | None) -> Case:
@@ -89,11 +89,11 @@ def _open(source: str | Path, device: str | torch.device | None) -> Case:
             raise GlassgraphError(f"There is no file or folder {source}. Check the path.")
         raise unknown("case", str(source), gallery.RECIPES)
     if path.is_dir():
-        if _is_bundle(path):
+        if bundle.is_bundle(path):
             return bundle.read(path).to_case(device)
         found = cases_in(path)
         if len(found) == 1:
-            return _open(*found.values(), device)
+            return _open(found.popitem()[1], device)
         raise GlassgraphError(
             f"{path} holds several cases. Give one of them: {some(found.values())}."
             if found
@@ -119,14 +119,10 @@ def _entries(folder: Path) -> list[Path]:
         raise GlassgraphError(f"{folder} cannot be read: {error.strerror}. Check its permissions.") from None
 
 
-def _is_bundle(path: Path) -> bool:
-    return os.path.isfile(path / bundle.MANIFEST)  # noqa: PTH113
-
-
 def _is_case(path: Path) -> bool:
     """By its text, so that a training script in the same folder is never run."""
     if path.is_file() and path.suffix == ".py":
         return _DEFINES_LOAD.search(path.read_bytes()) is not None
     if path.is_file() and path.suffix == ".toml":
         return re.search(rb"^\s*weights\s*=", path.read_bytes(), re.MULTILINE) is not None
-    return _is_bundle(path)
+    return bundle.is_bundle(path)

@@ -138,7 +138,9 @@ def _edges(contents: Contents, choices: Choices, notes: list[str]) -> tuple[Data
         )
         if contents.directed is not False and edge_index.size(1) > one_way:
             notes.append("Each edge was taken in both directions.")
-    return Data(edge_index=edge_index, edge_attr=values, num_nodes=count), described and described.names
+    return Data(
+        edge_index=edge_index, edge_attr=values, num_nodes=count
+    ), described.names if described else None
 
 
 def _edge_features(contents: Contents, choices: Choices, notes: list[str]) -> Features | None:
@@ -167,7 +169,8 @@ def _rescaled(values: torch.Tensor, names: Any, word: str) -> Features:
 
 def _descriptions(contents: Contents, bare: Prepared, labels: Labels | None) -> list[Prepared]:
     """The graph with its nodes' own features and, if those are few, with their place in the graph as well."""
-    given, data = contents.graphs.data, bare.graphs.data
+    given: Data = contents.graphs.data
+    data: Data = bare.graphs.data
     if given.x is not None:
         own = _rescaled(given.x, contents.graphs.feature_names, "feature")
     elif contents.edge_table is not None:

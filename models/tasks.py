@@ -68,7 +68,7 @@ class Part:
         if size is None:
             first = self._data[0]
             size = min(max(_BATCH_ROWS // (first.num_nodes + first.num_edges + 1), 1), _BATCH_GRAPHS)
-        loader: Collection[Data] = DataLoader(self._data, batch_size=size, shuffle=shuffle)
+        loader: Collection[Data] = DataLoader(self._data, size, shuffle, exclude_keys=["smiles", "name"])
         return loader
 
     def outputs(self, result: Any) -> Tensor:

@@ -77,9 +77,15 @@ class _Trial:
         self.best_loss, self.epochs_since_best = math.inf, 0
         self.best_weights: dict[str, Tensor] | None = None
 
+        weights = [
+            (name.startswith(schedule.decay_only), weight) for name, weight in model.named_parameters()
+        ]
         groups = [
-            {"params": [weight], "weight_decay": schedule.weight_decay * name.startswith(schedule.decay_only)}
-            for name, weight in model.named_parameters()
+            {
+                "params": [w for decays, w in weights if decays == kind],
+                "weight_decay": schedule.weight_decay * kind,
+            }
+            for kind in (True, False)
         ]
         self.optimizer = torch.optim.Adam(groups, lr=schedule.learning_rate, fused=True)
         self.annealing = torch.optim.lr_scheduler.CosineAnnealingLR(self.optimizer, schedule.epochs)

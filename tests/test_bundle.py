@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch_geometric.data import Data, HeteroData
 
-from glassgraph import GlassgraphError, bundle
+from glassgraph import GlassgraphError, bundle, load
 from glassgraph.bundle import Bundle, Card
 from glassgraph.graphs import storage
 from glassgraph.graphs.dishes import generate_dishes
@@ -174,3 +174,31 @@ def test_a_wrong_manifest_is_named(folder, change, cause):
 def test_a_folder_with_no_manifest_is_not_a_bundle(tmp_path):
     with pytest.raises(GlassgraphError, match="is not a bundle"):
         bundle.read(tmp_path)
+
+
+def test_a_bundle_that_lost_its_manifest_is_damaged(folder):
+    (folder / "manifest.json").unlink()
+    with pytest.raises(GlassgraphError, match=r"is damaged: manifest\.json is missing"):
+        load(folder)
+
+
+# Every later release must pass this with these same files: never save them again.
+@pytest.mark.parametrize(
+    ("name", "index", "outputs", "label"),
+    [
+        ("nodes-gcn", 8, [-6.4935, 4.2667], 1),
+        ("nodes-gat", 0, [2.8138], 0.0),
+        ("nodes-graph-network", 8, [-7.2258, 8.8053], 1),
+        ("links-sage", (9, 11), [-1.1769], 1),
+        ("molecules-gin", 7, [130.7362], 130.26),
+        ("molecules-graph-network", 7, [130.2166], 130.26),
+    ],
+)
+def test_bundles_of_version_1_open(name, index, outputs, label):
+    case = load(Path(__file__).with_name("bundles-v1") / name)
+    assert (case.default_index, case.label(index)) == (index, pytest.approx(label))
+    assert case.predict(index).tolist() == pytest.approx(outputs, abs=2e-3)
+    if name.startswith("molecules"):
+        assert (case.predict("CCCCCCCCO").tolist(), case.unit) == (pytest.approx(outputs, abs=2e-3), "g/mol")
+    else:
+        assert case.node_names[:2] == ["n0", "n1"]
