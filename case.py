@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from .engine.binding import Binding
+from .engine.copies import halving
 from .engine.examiner import Choice, Examiner
 from .engine.field import Field, Progress, Question
 from .engine.fingerprint import with_operations, with_outputs
@@ -297,7 +298,8 @@ class Case:
         progress: Progress | None = None,
     ) -> list[Any]:
         results: dict[int, Any] = {}
-        with _autograd():
+
+        def work() -> None:
             questions = self._examiner.questions(indices, target, versus)
             many = method.takes_many and settings.allows_many()
             for positions, field in self._examiner.fields(
@@ -305,9 +307,11 @@ class Case:
             ):
                 method.require(field.trace)
                 scores = method.run(field, settings)
-                results |= zip(
-                    positions, explanations(field, scores, method.name, dict(settings)), strict=True
-                )
+                found = explanations(field, scores, method.name, dict(settings))
+                results.update(zip(positions, found, strict=True))
+
+        with _autograd():
+            halving(work)
         return [results[position] for position in range(len(indices))]
 
     def field(

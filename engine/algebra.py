@@ -14,6 +14,9 @@ from .tape import Kind, Value, identity
 
 Function = Callable[..., Tensor]
 
+_TIE = 128
+"""In units of the last place."""
+
 
 def constant(tensor: Tensor) -> Value:
     return Value(
@@ -164,7 +167,27 @@ def maximum(operand: Value, dims: tuple[int, ...]) -> Value:
     """Keeps the reduced axes, at length one."""
     shape = [1 if dim in dims else length for dim, length in enumerate(operand.shape)]
     axis = None if operand.axis in dims else operand.axis
-    return unary(Kind.MAXIMUM, "max", lambda t: t.amax(dims, keepdim=True), operand, shape, axis, dims=dims)
+
+    def largest(tensor: Tensor) -> Tensor:
+        value = tensor.detach().amax(dims, keepdim=True)
+        return _shared(tensor, value, value, lambda each: each.sum(dims, keepdim=True))
+
+    return unary(Kind.MAXIMUM, "max", largest, operand, shape, axis, dims=dims)
+
+
+def ties(inputs: Tensor, largest: Tensor) -> Tensor:
+    """1 for the inputs that equal their maximum but for rounding, as those of symmetric atoms do."""
+    return (inputs >= largest - largest.abs() * (_TIE * torch.finfo(inputs.dtype).eps)).to(inputs.dtype)
+
+
+def _shared(tensor: Tensor, largest: Tensor, spread: Tensor, total: Function) -> Tensor:
+    """`largest`, with a derivative that is split evenly among the inputs that tie for it."""
+    if not torch.is_grad_enabled() or not tensor.is_floating_point():
+        return largest
+    winners = ties(tensor.detach(), spread)
+    # An input of −∞ is a masked one.
+    change = torch.where(tensor.isfinite(), tensor - tensor.detach(), 0)
+    return largest + total(change * winners) / total(winners).clamp(min=1)
 
 
 def resized(shape: Sequence[int], dim: int, length: int) -> tuple[int, ...]:
@@ -192,7 +215,12 @@ def take(tensor: Tensor, dim: int, positions: Tensor) -> Tensor:
 def _scatter_max(tensor: Tensor, dim: int, index: Tensor, size: int) -> Tensor:
     spread = along(index, dim, tensor.dim()).expand_as(tensor)
     zeros = tensor.new_zeros(resized(tensor.shape, dim, size))
-    return zeros.scatter_reduce(dim, spread, tensor, "amax", include_self=False)
+    largest = zeros.scatter_reduce(dim, spread, tensor.detach(), "amax", include_self=False)
+    if not torch.is_grad_enabled():
+        return largest
+    return _shared(
+        tensor, largest, take(largest, dim, index), lambda each: scatter_sum(each, dim, index, size)
+    )
 
 
 def gather(operand: Value, dim: int, index: Index) -> Value:

@@ -4,6 +4,8 @@
 """
 
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -16,12 +18,38 @@ from .program import Program
 BACKWARD_COST = 3
 # Past this many numbers a chunk leaves the CPU's caches, and larger chunks are slower.
 _CPU_CHUNK = 4_000_000
+_JOBS_ON_A_GPU, _MOST_HALVINGS = 8, 12
+
+T = TypeVar("T")
+_halvings = ContextVar("halvings", default=0)
 
 
 def capacity(field: Field) -> int:
     """How many numbers a chunk may compute."""
-    numbers = field.context.settings.memory_mb * 2**20 // (2 * field.dtype.itemsize)
-    return min(numbers, _CPU_CHUNK) if field.device.type == "cpu" else numbers
+    settings, device = field.context.settings, field.device
+    budget = settings.memory_mb * 2**20
+    if device.type == "cuda" and "memory_mb" not in settings.model_fields_set:
+        reusable = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        budget = (torch.cuda.mem_get_info(device)[0] + reusable) // _JOBS_ON_A_GPU
+    numbers = budget // (2 * field.dtype.itemsize)
+    return (min(numbers, _CPU_CHUNK) if device.type == "cpu" else numbers) >> _halvings.get()
+
+
+def halving(work: Callable[[], T]) -> T:
+    """Does the work again, in batches of half the size, for as long as the device runs out of memory."""
+    for halvings in range(_MOST_HALVINGS):
+        token = _halvings.set(halvings)
+        try:
+            return work()
+        except torch.OutOfMemoryError:
+            pass
+        finally:
+            _halvings.reset(token)
+        # Only now, since the exception held on to the tensors.
+        torch.cuda.empty_cache()
+    raise GlassgraphError(
+        "The device ran out of memory, even in small batches. Free some, or open the case with device='cpu'."
+    )
 
 
 def require_affordable(field: Field, program: Program, runs: int, setting: str) -> None:

@@ -101,7 +101,7 @@ class Editor:
         nodes = wanted.copy()
         nodes[:, self._focus] = True
         nodes[:, 0] |= ~nodes.any(1)
-        edges = nodes[:, self._ends].all(1)
+        edges = nodes[:, self._ends[0]] & nodes[:, self._ends[1]]
         if not self._renumbers and self.field.trace.level != "graph":
             nodes[:] = True
         return Edits(nodes, edges, nodes & ~wanted)

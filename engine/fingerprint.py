@@ -18,7 +18,9 @@ def _hash(items: Iterable[tuple[Any, Any]]) -> str:
             sparse = item.to_sparse_coo().coalesce() if item.layout is not torch.strided else None
             digest.update(f"{name} {item.dtype} {tuple(item.shape)}".encode())
             for part in [item] if sparse is None else [sparse.indices(), sparse.values()]:
-                digest.update(part.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+                digest.update(
+                    (part.float() if part.dtype is torch.bfloat16 else part).numpy(force=True).tobytes()
+                )
         else:
             digest.update(f"{name} {item}".encode())
     return digest.hexdigest()

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .algebra import scatter_sum
+from .algebra import scatter_sum, ties
 from .copies import chunks, require_affordable, side_by_side
 from .field import Field
 from .plan import Step
@@ -38,7 +38,7 @@ PoolingRule = Callable[[Groups, Tensor, Tensor], Tensor]
 
 
 def winner(groups: Groups, inputs: Tensor, largest: Tensor) -> Tensor:
-    return (inputs == groups.spread(largest)).to(inputs.dtype)
+    return ties(inputs, groups.spread(largest))
 
 
 def lp(p: float) -> PoolingRule:

@@ -38,7 +38,8 @@ def copy_model(model: nn.Module, device: torch.device) -> nn.Module:
         for tensor in _tensors(attribute)
         if not tensor.is_leaf
     }
-    private = copy.deepcopy(model, memo).to(device).eval()
+    with torch.no_grad():
+        private = copy.deepcopy(model, memo).to(device).eval()
     for parameter in private.parameters():
         if nn.parameter.is_lazy(parameter):
             raise GlassgraphError("The model has layers that were never initialised. Load its weights first.")

@@ -89,6 +89,7 @@ class OutputReader:
         trace.link_is_replaceable = recording.link_is_replaceable
         if self._escapes:
             trace = self._opaque(graph, span, trace.root.shape, self._escapes)
+            trace.escapes = True
         elif recording.dynamic:
             reason = f"the feature values decide the structure at {recording.dynamic}"
             trace.replayed = self._opaque(graph, span, trace.root.shape, reason)

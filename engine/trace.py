@@ -54,6 +54,8 @@ class Trace:
         """The model's own outputs on the whole graph, on the CPU."""
         self.opaque: str | None = None
         """Why the tape is one call of the model, with no view inside."""
+        self.escapes = False
+        """Whether that call leaves PyTorch, so that its derivative cannot be believed."""
         self.replayed: Trace = self
         """The trace to use when inputs are changed: this one, unless their values steer the model."""
         self.link_is_replaceable = False

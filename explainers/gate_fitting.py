@@ -5,7 +5,7 @@
 2. Unfreeze the layers from the last to the first.
 3. At each checkpoint, see how often the two models agree on held-out examples. While that is too seldom,
    ease the penalty: the multiplier alone stops at its ceiling.
-4. Keep the sparsest checkpoint that agrees often enough.
+4. Keep the sparsest checkpoint that agrees often enough. If the last does not, it is first opened further.
 """
 
 from collections.abc import Iterable, Iterator
@@ -26,11 +26,13 @@ from ..engine.messages import with_ends
 from ..engine.program import Program
 from ..engine.rows import Cut
 from ..errors import GlassgraphError
-from .gates import THRESHOLD, GatedRun, Gates, expected_l0, sample_gates
+from .gates import OPEN, THRESHOLD, GatedRun, Gates, expected_l0, sample_gates
 from .method import MethodSettings, Seed
-from .objectives import Likeness, likeness_for
+from .objectives import Likeness
 
 _CHECKPOINTS, _EASE, _TIGHTEN = 30, 0.85, 1.1
+_SEEN = 16
+_SHIFTS = (0.5, 1, 1.5, 2, 3, 4, 5, 6, 8, 10, 14, 20)
 
 
 class GateSettings(MethodSettings):
@@ -114,12 +116,13 @@ def fit_gates(examiner: Examiner, node_type: str | None, settings: GateSettings,
             f"Fitting the gates would compute {work:.1e} values, and the limit is "
             f"{examiner.settings.max_work:.1e}. Lower `steps`, or raise GLASSGRAPH_MAX_WORK."
         )
-    likeness, gates = likeness_for(examiner, node_type), Gates.untrained(trace, generator)
     runs, validation = (
         _Runs(examiner.settings.memory_mb * 2**20),
         [part for each in held_out for part in each],
     )
-    best = _examine(gates, runs(validation), likeness)
+    seen = torch.cat([run.original for lesson in training[:_SEEN] for run in runs(lesson)])
+    likeness, gates = Likeness(seen, examiner.binding.classifies), Gates.untrained(trace, generator)
+    best = checkpoint = _examine(gates, runs(validation), likeness)
     with trace.device:
         weights = [tensor.requires_grad_() for tensor in gates.tensors.values()]
         optimiser = torch.optim.Adam(weights, lr=settings.rate, fused=True)
@@ -138,7 +141,8 @@ def fit_gates(examiner: Examiner, node_type: str | None, settings: GateSettings,
             outputs = run.masked(gates, {own: sample_gates(each, generator) for own, each in logits.items()})
             excesses.append(likeness.excess(run.original, outputs, settings.tolerance))
             for own, each in logits.items():
-                open_share = expected_l0(each)[to_tensor(own.on_edge, each.device)]
+                # A gate that is pushed further shut is never sampled open, and could never recover.
+                open_share = expected_l0(each.clamp(min=-OPEN))[to_tensor(own.on_edge, each.device)]
                 penalties.setdefault(own.round.layer, []).append(open_share)
         shares = [torch.cat(parts) for parts in penalties.values()]
         penalty = sum(share.sum() / max(len(share), 1) for share in shares)
@@ -153,4 +157,9 @@ def fit_gates(examiner: Examiner, node_type: str | None, settings: GateSettings,
             if not first_layer:
                 change = _TIGHTEN if checkpoint.agreement >= settings.agreement else _EASE
                 sparsity = min(sparsity * change, settings.sparsity)
+    for shift in _SHIFTS if checkpoint.agreement < settings.agreement else ():
+        opened = _examine(gates.opened(shift), runs(validation), likeness)
+        if opened.agreement >= settings.agreement:
+            best = min(best, opened, key=lambda candidate: candidate.kept)
+            break
     return Gates(best.tensors, {"agreement": best.agreement, "kept": best.kept, "settings": dict(settings)})

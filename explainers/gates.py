@@ -61,6 +61,10 @@ class Gates:
             arrays |= {f"{round.name}.{name}": array for name, array in own.items()}
         return cls({name: to_tensor(a, trace.device).to(trace.outputs.dtype) for name, a in arrays.items()})
 
+    def opened(self, shift: float) -> "Gates":
+        """With every logit raised."""
+        return Gates({name: t + shift if name.endswith(".bias") else t for name, t in self.tensors.items()})
+
     def fit(self, trace: Trace) -> bool:
         """Whether there is a network of the right size for every round of a recording."""
         needed = trace.remember(

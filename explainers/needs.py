@@ -7,6 +7,8 @@ from ..engine.trace import Trace
 
 def derivative(trace: Trace) -> str | None:
     """Without a path from the features to the output, every score would be silently zero."""
+    if trace.escapes:
+        return f"needs a derivative, but {trace.opaque}"
     if any(value.kind is Kind.INPUT for value in trace.signal):
         return None
     flat = [value for value in trace.values if value.varies and (value.kind is Kind.FLAT or not value.real)]

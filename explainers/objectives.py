@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..engine.field import Context, Field
+from ..engine.field import Field
 
-_USUAL_MARGIN, _REGRESSION_SHARPNESS = 6.0, 10.0
+_USUAL_MARGIN, _REGRESSION_SHARPNESS, _LARGEST_BOOST = 6.0, 10.0, 30.0
 
 
 def prediction_loss(field: Field, outputs: Tensor) -> Tensor:
@@ -35,7 +35,8 @@ class Likeness:
         if classifies:
             logits = _class_logits(seen)
             counts = torch.bincount(logits.argmax(1), minlength=logits.size(1))
-            self._commonest = int(counts.argmax())
+            self._commonest, most = int(counts.argmax()), int(counts.max())
+            self._boost = min(max(most / max(len(seen) - most, 1), 1), _LARGEST_BOOST)
             # The classes of an unsure model flip at almost no divergence, so it is made as sure as others.
             best, second = logits.topk(2).values.unbind(1)
             self._sharpness = float((_USUAL_MARGIN / (best - second).median()).nan_to_num(1, 1).clamp(1, 100))
@@ -57,7 +58,13 @@ class Likeness:
         return (theirs.exp() * (theirs - ours)).sum(-1)
 
     def excess(self, original: Tensor, masked: Tensor, tolerance: float) -> Tensor:
-        return (self.divergence(original, masked) - tolerance).relu()
+        """The divergence past the tolerance. However common one class is, the others weigh half in all."""
+        excess = (self.divergence(original, masked) - tolerance).relu()
+        if not self._classifies:
+            return excess
+        return torch.where(
+            _class_logits(original).argmax(-1) == self._commonest, excess, excess * self._boost
+        )
 
     def agrees(self, original: Tensor, masked: Tensor) -> Tensor:
         """The same class; or a value within a quarter of the outputs' standard deviation."""
@@ -72,12 +79,10 @@ class Likeness:
         return float(min(agrees.mean(), rarer.mean() if len(rarer) else 1))
 
 
-def likeness_for(context: Context, node_type: str | None) -> Likeness:
+def likeness_of(field: Field) -> Likeness:
+    context, node_type = field.context, field.trace.node_type
+
     def make() -> Likeness:
         return Likeness(torch.from_numpy(context.usual_outputs(node_type)), context.binding.classifies)
 
     return context.keep((Likeness, node_type), make)
-
-
-def likeness_of(field: Field) -> Likeness:
-    return likeness_for(field.context, field.trace.node_type)

@@ -27,8 +27,10 @@ class PgSettings(MethodSettings):
     )
     seed: Seed = 0
     rate: float = setting(0.003, gt=0, le=1, description="The learning rate.")
-    edge_size: float = setting(0.05, ge=0, description="The penalty on the sum of the mask, past the budget.")
-    budget: float = setting(0.25, ge=0, le=1, description="The share of the edges that goes unpenalised.")
+    edge_size: float = setting(
+        0.05, ge=0, description="The penalty on each edge's worth of mask off the budget."
+    )
+    budget: float = setting(0.25, ge=0, le=1, description="The share of the edges to keep.")
     edge_entropy: float = setting(0.1, ge=0, description="The penalty on the mask's mean entropy.")
     paired: Paired = True
 
@@ -98,7 +100,7 @@ def _train(field: Field, settings: PgSettings) -> list[Tensor]:
             edge_counts = torch.bincount(edges.copies)[edges.copies]
             # With no budget, the mask shrinks to nothing wherever the prediction survives without edges.
             excess = (
-                mask.new_zeros(edges.field.count).index_add(0, edges.copies, mask - settings.budget).relu()
+                mask.new_zeros(edges.field.count).index_add(0, edges.copies, mask - settings.budget).abs()
             )
             penalty = (
                 settings.edge_size * excess.sum() + settings.edge_entropy * (entropies / edge_counts).sum()

@@ -20,10 +20,10 @@ def on_edges(explanation, count, name="edge_scores"):
 
 
 def close(ours, theirs, tolerance=1e-4, floor=1e-9):
-    theirs = torch.as_tensor(theirs).detach().double()
+    theirs = torch.as_tensor(theirs, dtype=torch.float64).detach()
     scale = float(theirs.abs().max()) if theirs.numel() else 0.0
     torch.testing.assert_close(
-        torch.as_tensor(ours).double(), theirs, rtol=tolerance, atol=tolerance * scale + floor
+        torch.as_tensor(ours, dtype=torch.float64), theirs, rtol=tolerance, atol=tolerance * scale + floor
     )
 
 

@@ -5,28 +5,12 @@ import functools
 import pytest
 import torch
 import zoo
+from every_method import QUICK, flat, scores_of
 from oracles import close, input_gradient, on_edges, on_nodes
 
 import glassgraph as gg
 from glassgraph.explainers import METHODS
 
-QUICK = {
-    "gnn_explainer": {"epochs": 2, "seeds": 2},
-    "pg_explainer": {"epochs": 1, "samples": 4},
-    "graphmask": {"steps": 2, "samples": 4},
-    "graphmask_direct": {"epochs": 2},
-    "erasure": {"samples": 50},
-    "lime": {"samples": 40},
-    "shapley": {"samples": 2},
-}
-SCORES = [
-    "node_scores",
-    "feature_scores",
-    "edge_scores",
-    "layer_edge_scores",
-    "self_scores",
-    "edge_feature_scores",
-]
 # These apply to some architectures only, by their nature.
 PARTIAL = {
     "cam",
@@ -53,15 +37,6 @@ every_model = pytest.mark.parametrize("name", zoo.SPECIMENS)
 def opened(name):
     specimen = zoo.specimen(name)
     return specimen, specimen.case()
-
-
-def flat(explanation):
-    return getattr(explanation, "flat", explanation)
-
-
-def scores_of(explanation):
-    found = {name: getattr(flat(explanation), name) for name in SCORES}
-    return {name: scores.to_dense() for name, scores in found.items() if scores is not None}
 
 
 def explained(specimen, target):
