@@ -6,6 +6,7 @@ import pickle
 from typing import Any
 
 import torch
+from torch import Tensor
 
 SEAL_BYTES = 32
 _NUMPY_TYPES = (torch.float32, torch.float64, torch.int32, torch.int64, torch.bool)
@@ -13,9 +14,11 @@ _NUMPY_TYPES = (torch.float32, torch.float64, torch.int32, torch.int64, torch.bo
 
 class _Pickler(pickle.Pickler):
     def reducer_override(self, value: object) -> Any:
-        """A tensor pickles slowly, and a slice of one takes all the rest along."""
+        """torch's own way is slow, takes the whole of a sliced tensor, and never frees a sparse one."""
+        if type(value) is Tensor and value.layout is torch.sparse_coo:
+            return _sparse, (value._indices(), value._values(), tuple(value.shape), value.is_coalesced())
         if (
-            type(value) is torch.Tensor
+            type(value) is Tensor
             and value.is_cpu
             and value.layout is torch.strided
             and value.dtype in _NUMPY_TYPES
@@ -23,6 +26,10 @@ class _Pickler(pickle.Pickler):
         ):
             return torch.from_numpy, (value.numpy(force=True),)
         return NotImplemented
+
+
+def _sparse(indices: Tensor, values: Tensor, shape: tuple[int, ...], is_coalesced: bool) -> Tensor:
+    return torch.sparse_coo_tensor(indices, values, shape, is_coalesced=is_coalesced, check_invariants=False)
 
 
 def pack(value: object) -> bytes:

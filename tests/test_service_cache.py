@@ -1,5 +1,6 @@
 import os
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -60,6 +61,12 @@ def test_tensors_come_back_equal_and_a_slice_leaves_the_rest_behind(tmp_path):
     restarted(tmp_path, 100 * MEGABYTE).fetch("key", lambda: tensors)
     torch.testing.assert_close(restarted(tmp_path).fetch("key", pytest.fail), tensors, rtol=0, atol=0)
     assert len(pack(large[5:8])) < 1000
+
+
+def test_reading_a_sparse_result_leaves_nothing_behind():
+    results = ResultCache()
+    results.fetch("key", lambda: torch.eye(3).to_sparse())
+    assert weakref.ref(results.fetch("key", pytest.fail))() is None
 
 
 def test_the_files_stay_within_their_bound_and_what_is_used_stays(tmp_path):
