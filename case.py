@@ -25,6 +25,7 @@ from .errors import GlassgraphError, unknown
 from .evaluation import Curve, Verdict, deletion_curve, verdicts
 from .evaluation.inspection import ActivationMap, activation_maps, weight_maps
 from .explainers import METHODS, Method, MethodSettings
+from .explainers.defaults import defaults
 from .explainers.gate_fitting import GateSettings
 from .explainers.gate_store import GateStore
 from .explainers.method import find
@@ -44,7 +45,6 @@ Names = Sequence[str] | Mapping[str, Sequence[str]] | None
 # `explain_many` reads this many indices ahead, so that it can batch them.
 _WINDOW = 4096
 _DEEPEST = 32
-_DEFAULT_METHODS = ("lrp", "integrated_gradients", "occlusion")
 
 
 @contextmanager
@@ -249,7 +249,12 @@ class Case:
 
     @property
     def default_methods(self) -> list[str]:
-        return [name for name in _DEFAULT_METHODS if not METHODS[name].obstacle(self._binding.trace)][:2]
+        return list(self.default_settings)
+
+    @property
+    def default_settings(self) -> dict[str, dict[str, Any]]:
+        """The methods that the page opens with, and the settings that go with them."""
+        return defaults(self.task, self._binding.trace)
 
     def explain(
         self,

@@ -179,7 +179,7 @@ def test_a_seed_repeats_exactly_and_leaves_the_global_generators_alone(method):
     options = QUICK.get(method, {}) | {
         "graph_lime": {"samples": 4, "hops": 4},
         "graphmask": {"agreement": 0},
-        "graphmask_direct": {"epochs": 20},
+        "graphmask_direct": {"epochs": 5, "tolerance": 0},
     }.get(method, {})
 
     def numbers(seed):
