@@ -19,12 +19,7 @@ COPY . .
 RUN pip install --no-deps . && pip check
 
 FROM ${BASE}
-# RDKit's drawing module links to these.
-# hadolint ignore=DL3008
-RUN apt-get update \
-    && apt-get install --yes --no-install-recommends libexpat1 libxext6 libxrender1 \
-    && rm -r /var/lib/apt/lists/* \
-    && useradd --uid 10001 --no-log-init --create-home glassgraph \
+RUN useradd --uid 10001 --no-log-init --create-home glassgraph \
     && install -d -o glassgraph -g glassgraph /data
 COPY --from=build /opt/glassgraph /opt/glassgraph
 ENV PATH=/opt/glassgraph/bin:$PATH \

@@ -66,7 +66,8 @@ def test_tensors_come_back_equal_and_a_slice_leaves_the_rest_behind(tmp_path):
 def test_reading_a_sparse_result_leaves_nothing_behind():
     results = ResultCache()
     results.fetch("key", lambda: torch.eye(3).to_sparse())
-    assert weakref.ref(results.fetch("key", pytest.fail))() is None
+    read = weakref.ref(results.fetch("key", pytest.fail))
+    assert read() is None
 
 
 def test_the_files_stay_within_their_bound_and_what_is_used_stays(tmp_path):
