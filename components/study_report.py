@@ -22,8 +22,8 @@ def render(report: Report) -> list[Any]:
     tables = [_table(report, name, is_open=not at) for at, name in enumerate(report.tables)]
     hints = ["Click a bar or a point to see the predictions behind it."] * bool(report.behind)
     hints += [NETWORK_KEY] * any(chart.kind == "network" for chart in report.charts)
-    # A main table whose columns need explaining is the result itself, and the charts only illustrate it.
-    leading = int(bool(find(report.study).columns))
+    # A ranking is read from its table, and the charts only illustrate that.
+    leading = int(report.study == "scoreboard")
     return [
         card("Findings", findings, tools=save),
         *tables[:leading],

@@ -185,7 +185,7 @@ def _numbers(pane: int, asks: list[Ask | None], verdict: Verdict | str) -> Any:
 
 
 def _outcome(found: Comparison, orders: int) -> list[Any]:
-    luck = "" if found.beaten is None else f", better than {found.beaten} of {orders} orders"
+    luck = "" if found.outdone_by is None else f"; {found.outdone_by} of {orders} orders do better"
     return [
         found.outcome.split()[0].capitalize(),
         note(f"{'+' * (found.gain > 0)}{number(found.gain)}{luck}"),

@@ -30,7 +30,7 @@ POINTS = 21
 # Deleting runs the model itself, which costs far more than masking.
 RANDOM_ORDERS = {"mask": 40, "delete": 20}
 LUCK = 0.05
-"""A ranking beats random if at most this share of random orders do as well."""
+"""A ranking beats random if at most this share of random orders do better."""
 TIE = 0.01
 """Two areas tie when they differ by less than this share of the range that the curves span."""
 LEAST_FIT, MOST_INCOMPLETENESS, LEAST_SEED_AGREEMENT = 0.7, 0.05, 0.7
@@ -45,8 +45,8 @@ class Comparison:
     outcome: Outcome
     gain: float
     """The mean distance between the two curves, in the output's unit. Positive is better."""
-    beaten: int | None = None
-    """How many of the random orders do worse."""
+    outdone_by: int | None = None
+    """How many of the random orders do better."""
 
 
 @dataclass(frozen=True)
@@ -235,14 +235,16 @@ def _compare(own: Sweeps, baseline: Sweeps, margin: float) -> dict[str, Comparis
     comparisons = {}
     for curve, weights in _CURVES.items():
         gains = (own.merits - baseline.merits) @ weights
-        gain, needed = float(gains.mean()), (1 - LUCK) * len(gains)
-        beaten, lost = int((gains > 0).sum()), int((gains < 0).sum())
+        gain, allowed = float(gains.mean()), LUCK * len(gains)
+        # Where one item decides, many orders are as good as the best, and differ only by crumbs.
+        crumb = gains.std() / 10
+        better, worse = int((gains < -crumb).sum()), int((gains > crumb).sum())
         outcome: Outcome = "ties with"
-        if gain > margin and beaten >= needed:
+        if gain > margin and better <= allowed:
             outcome = "beats"
-        elif gain < -margin and lost >= needed:
+        elif gain < -margin and worse <= allowed:
             outcome = "loses to"
-        comparisons[curve] = Comparison(outcome, gain, beaten if len(gains) > 1 else None)
+        comparisons[curve] = Comparison(outcome, gain, better if len(gains) > 1 else None)
     return comparisons
 
 

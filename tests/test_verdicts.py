@@ -80,6 +80,11 @@ def test_a_regression_is_judged_in_the_direction_that_its_items_push_it(sign):
     assert (verdict.rises, verdict.grade) == (sign < 0, "faithful")
 
 
+def test_a_perfect_ranking_is_faithful_though_luck_often_matches_it():
+    case = sum_case([8.0, 0, 0.01, 0, 0])
+    assert case.verdict(case.explain(0, "lrp")).grade == "faithful"
+
+
 def test_a_reversed_explanation_loses_and_a_tie_is_called_a_tie(case):
     good = case.explain(NODE, "lrp")
     assert case.verdict(good).headline == "Beats random and structure (nodes masked)."
