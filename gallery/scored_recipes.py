@@ -97,7 +97,7 @@ SCORED_RECIPES = [
         graphs=generate_shapes,
         architecture="deep_gcn",
         arguments={"features": 1, "outputs": 4, "hidden": 32},
-        schedule=Schedule(epochs=1500, patience=1500, learning_rate=5e-3, anneal=True, weight_decay=0),
+        schedule=Schedule(epochs=4000, patience=4000, learning_rate=0.01, anneal=True, weight_decay=0),
         opening=_roof,
     ),
 ]

@@ -33,7 +33,7 @@ LEAST_ACCURACY = {
     "cora-sage": 0.78,
     "topics": 0.85,
     "karate": 0.75,
-    "ba-shapes": 0.85,
+    "ba-shapes": 0.95,
 }
 PATTERNS = {"benzene": ["c1ccccc1"], "logic8": ["[R0;D2,D1][R0;D2][R0;D2,D1]", "[CX3]=O"]}
 
