@@ -59,13 +59,18 @@ def from_bytes(content: bytes) -> Graphs:
         dense = tensors[column].new_zeros(int(tensors[f"{column}/length"]))
         tensors[column] = dense.index_put_((tensors[f"{column}/positions"],), tensors[column])
 
+    sizes: dict[str, list[int]] = defaultdict(list)
+    for store in layout["stores"]:
+        for entry in store["attributes"].values():
+            if "column" in entry:
+                sizes[entry["column"]].append(math.prod(entry["shape"]))
+    # Copies: a view would drag the whole column along whenever one graph is copied.
+    pieces = {
+        column: iter(torch.split_with_sizes_copy(tensors.pop(column), sizes[column])) for column in sizes
+    }
+
     def take(entry: dict[str, Any]) -> Any:
-        if "value" in entry:
-            return entry["value"]
-        column, size = entry["column"], math.prod(entry["shape"])
-        piece, tensors[column] = tensors[column][:size], tensors[column][size:]
-        # A view would drag the whole column along whenever one graph is copied.
-        return piece.reshape(entry["shape"]).clone()
+        return next(pieces[entry["column"]]).view(entry["shape"]) if "column" in entry else entry["value"]
 
     stores = [
         (store["type"], {name: take(entry) for name, entry in store["attributes"].items()})

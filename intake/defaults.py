@@ -1,13 +1,16 @@
 """Trains a sound default model on what a file holds."""
 
+import copy
 import math
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
 
 import torch
 from pydantic import JsonValue
 from torch import nn
 from torch_geometric.data import Data
-from torch_geometric.utils import degree
+from torch_geometric.nn import GCNConv
+from torch_geometric.utils import degree, remove_self_loops, to_torch_csr_tensor
 
 from ..bundle import Bundle, Card, Index
 from ..graphs.contents import Contents
@@ -47,8 +50,7 @@ def train_default(
             progress((len(trials) + share) / len(options))
 
     for option in options:
-        build = _architecture(kind, option).build
-        model = train(build, option.graphs, option.task, _schedule(option.graphs, choices), report)
+        model = _fit(kind, option, _schedule(option.graphs, choices), report)
         losses = loss(option.task, *predictions(model, option.graphs, option.task, "val"), "none")
         trials.append((losses.flatten().numpy(), model, option))
     # The user's own columns make the more readable explanation, so they win unless they are clearly worse.
@@ -65,6 +67,32 @@ def train_default(
         metrics=quality.metrics(),
     )
     return Trained(Bundle(card, model, graphs), quality, prepared.notes)
+
+
+def _fit(kind: Model, prepared: Prepared, schedule: Schedule, report: Progress) -> nn.Module:
+    """Where the layer allows it, one graph's edges go in as a sparse matrix: no message is then stored."""
+    build, graphs = _architecture(kind, prepared).build, prepared.graphs
+    if isinstance(graphs.data, list) or kind not in ("gcn", "sage", "gin"):
+        return train(build, graphs, prepared.task, schedule, report)
+
+    def caching() -> nn.Module:
+        network = build()
+        for layer in network.modules():
+            if isinstance(layer, GCNConv):
+                layer.cached = True
+        return network
+
+    data: Data = copy.copy(graphs.data)
+    # In a matrix, GCN's own self-loop would be added to the graph's, and not replace it.
+    edges = remove_self_loops(data.edge_index)[0] if kind == "gcn" else data.edge_index
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sparse")
+        data.edge_index = to_torch_csr_tensor(edges.flip(0), size=data.num_nodes)
+        trained = train(caching, replace(graphs, data=data), prepared.task, schedule, report)
+    with torch.device("meta"):
+        model = build().eval()
+    model.load_state_dict(trained.state_dict(), assign=True)
+    return model
 
 
 def _architecture(kind: Model, prepared: Prepared) -> Architecture:

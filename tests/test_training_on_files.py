@@ -19,6 +19,7 @@ from glassgraph.graphs.readers import read, read_files
 from glassgraph.intake.choices import MODEL_TITLES, Choices
 from glassgraph.intake.defaults import train_default
 from glassgraph.intake.preparation import prepare
+from glassgraph.models.training import Schedule, train
 from glassgraph.service.cases import OpenCases
 from glassgraph.service.service import Service
 from glassgraph.service.uploads import Uploads
@@ -49,11 +50,11 @@ def test_the_printed_accuracy_is_the_saved_models_on_nodes_that_it_never_saw(run
     words = DATA / "friendships.csv", "--nodes", DATA / "people.csv", "--target", "Sport", "--out", tmp_path
     status, out, err = run(*words)
     case = gg.load(tmp_path)
-    train, val, test = (case.indices(split) for split in ("train", "val", "test"))
-    assert sorted(train + val + test) == PEOPLE["sport"].dropna().index.tolist()
+    seen, val, test = (case.indices(split) for split in ("train", "val", "test"))
+    assert sorted(seen + val + test) == PEOPLE["sport"].dropna().index.tolist()
     answers = np.array(case.class_names)[case.predict_many(test).argmax(1)]
     truth = PEOPLE["sport"][test]
-    figures = [(answers == truth).mean(), (truth == PEOPLE["sport"][train].mode()[0]).mean()]
+    figures = [(answers == truth).mean(), (truth == PEOPLE["sport"][seen].mode()[0]).mean()]
     assert (status, err, printed(out, "accuracy")) == (0, "", pytest.approx(figures, abs=1e-3))
     assert figures[0] > 0.8
     assert run(*words)[0::2] == (
@@ -66,8 +67,8 @@ def test_the_printed_accuracy_is_the_saved_models_on_nodes_that_it_never_saw(run
 def test_molecules_train_in_their_own_unit_and_take_new_smiles(run, tmp_path):
     status, out, _ = run(DATA / "molecules.csv", "--target", "logP", "--out", tmp_path, "--epochs", 60)
     case, values = gg.load(tmp_path), pd.read_csv(DATA / "molecules.csv")["logP"].to_numpy()
-    train, test = case.indices("train"), case.indices("test")
-    errors = case.predict_many(test)[:, 0].numpy() - values[test], values[train].mean() - values[test]
+    seen, test = case.indices("train"), case.indices("test")
+    errors = case.predict_many(test)[:, 0].numpy() - values[test], values[seen].mean() - values[test]
     own, trivial = (np.sqrt(np.mean(error**2)) for error in errors)
     assert (status, printed(out, "RMSE")) == (0, pytest.approx([own, trivial], rel=1e-3))
     assert own < trivial / 3
@@ -96,6 +97,17 @@ def test_every_default_is_saved_opened_and_explained(tmp_path, model, level):
     edges = 0 if found.edge_feature_scores is None else found.edge_feature_scores.sum()
     assert float(found.node_scores.sum() + edges + found.absorbed) == pytest.approx(found.output, abs=1e-3)
     assert case.default_index in case.indices("test")
+
+
+@pytest.mark.parametrize("model", ["gcn", "sage", "gin"])
+def test_training_on_a_sparse_matrix_gives_the_weights_that_the_edges_would(model):
+    looped = (DATA / "friendships.csv").read_bytes() + b"".join(b"P%03d,P%03d\n" % (n, n) for n in range(50))
+    contents = read_files([File("e.csv", looped), File.at(DATA / "people.csv")])
+    made = train_default(contents, Choices("sport", model=model, directed=True, epochs=5), "mine").bundle
+    schedule = Schedule(epochs=5, learning_rate=5e-3)
+    plain = train(made.card.architecture.build, made.graphs, made.card.task, schedule)
+    inputs = made.graphs.data.x, made.graphs.data.edge_index
+    torch.testing.assert_close(made.model(*inputs), plain(*inputs), atol=2e-3, rtol=0)
 
 
 def test_the_target_ids_and_names_never_become_features():
