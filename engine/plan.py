@@ -8,6 +8,7 @@
 Degrees and other constants come from the whole graph, so the result is exact.
 """
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,6 +25,8 @@ from .rows import TARGETS, Cut, Index, RowAlgebra, Rows
 from .tape import Kind, Value, ordered, signal_path
 from .taps import Source, Tap
 
+_IN_PLACE: dict[str, Callable[..., Tensor]] = {"add": Tensor.add_, "relu": torch.relu_}
+
 
 @dataclass(eq=False, slots=True)
 class Step:
@@ -34,6 +37,10 @@ class Step:
     rows: Rows | None
     """None: all rows."""
     signal: bool
+    in_place: Callable[..., Tensor] | None = None
+    """Does the same by writing to the first operand, which nothing else reads."""
+    frees: tuple[int, ...] = ()
+    """The slots that no later step reads."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +78,7 @@ class Plan:
         for value in values:
             self._emit(value)
         self.step_at = {step.slot: step for step in self.steps}
+        self._economise()
         gates = [step for step in self.steps if step.value.kind is Kind.GATE]
         self.message_gates = [step for step in gates if isinstance(step.value.site, Tap)]
         self.input_gates = [step for step in gates if isinstance(step.value.site, Source)]
@@ -80,6 +88,21 @@ class Plan:
         self.widest_projection = max((v.shape[1] for v in values if v.name == "project"), default=1)
         self.separable = all(rows is not None for value, rows in self.rows.items() if value.varies)
         """Whether several targets can be computed side by side, each on rows of its own."""
+
+    def _economise(self) -> None:
+        """Memory that is reused is still in the CPU's caches."""
+        readers = Counter(slot for step in self.steps for slot in step.operands)
+        last_reader = {slot: step for step in self.steps for slot in step.operands if slot in self.step_at}
+        for slot, step in last_reader.items():
+            step.frees += (slot,)
+        for step in self.steps:
+            value, earlier = step.value, self.step_at.get(step.operands[0])
+            # No backward pass needs the results of these.
+            if earlier and earlier.value.name in ("linear", "add") and readers[earlier.slot] == 1:
+                constants = [operand.tensor for operand in value.operands[1:]]
+                alike = all(c is not None and c.dtype is torch.float32 for c in constants)
+                if alike and value.shape == earlier.value.shape and earlier.value.real:
+                    step.in_place = _IN_PLACE.get(value.name)
 
     @cached_property
     def _row_sizes(self) -> dict[Rows | None, int]:

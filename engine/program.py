@@ -101,18 +101,21 @@ class Program:
 
     def run(self, inputs: list[Tensor] | None = None, overrides: Overrides | None = None) -> Tensor:
         """The model's outputs, a row for each target."""
-        outputs: Tensor = self.trace(inputs, overrides)[self.plan.steps[-1].slot]
-        return outputs
+        return self._finish(self.start(inputs), self.plan.steps, overrides or {})
 
     def resume(self, slots: list[Any], layer: int, overrides: Overrides) -> Tensor:
-        """As `run`, with everything before a layer's messages taken from the slots of an earlier run."""
-        slots = slots.copy()
-        for step in self.plan.steps:
-            if step.value.depth > layer:
-                slots[step.slot] = overrides.get(step, step.function)(
-                    *[slots[slot] for slot in step.operands]
-                )
-        outputs: Tensor = slots[step.slot]
+        """As `run`, with everything before a layer's messages taken from the slots of an earlier `trace`."""
+        steps = [step for step in self.plan.steps if step.value.depth > layer]
+        return self._finish(slots.copy(), steps, overrides)
+
+    def _finish(self, slots: list[Any], steps: list[Step], overrides: Overrides) -> Tensor:
+        replaced = {**self.replaced, **overrides}
+        for step in steps:
+            function = replaced.get(step) or step.in_place or step.function
+            slots[step.slot] = function(*[slots[slot] for slot in step.operands])
+            for slot in step.frees:
+                slots[slot] = None
+        outputs: Tensor = slots[self.plan.steps[-1].slot]
         return outputs
 
     def leaves(self) -> list[Tensor]:
