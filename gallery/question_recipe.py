@@ -106,5 +106,6 @@ QA = Recipe(
     schedule=Schedule(epochs=12, learning_rate=5e-3, anneal=True, weight_decay=1e-5, batch_size=16),
     opening=_readable_question,
     further_metrics=_beside_baselines,
+    gates={"agreement": 0.96, "steps": 1200},
     on_file=_on_wikihop,
 )
