@@ -154,7 +154,7 @@ def _word(word: texts.Word, position: int, tree: texts.Tree) -> list[Any]:
 def _documents(subject: Subject, writable: bool) -> Any:
     documents = texts.documents_of(subject)
     listed = [
-        html.Li([*map(_passage, passages)], value=number)
+        html.Li([*map(_passage, passages)], value=str(number))
         for number, passages in enumerate(documents.passages, start=1)
     ]
     key = note("The subject is bold, and the model's answer is framed. The strongest documents come first.")

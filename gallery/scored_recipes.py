@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 from sklearn.metrics import roc_auc_score
 from torch import nn
-from torch_geometric.data import Batch
+from torch_geometric.data import Batch, Data
 
 from ..graphs.attribution import ATOM_ONLY_FEATURES, MUTAGENICITY_ELEMENTS
 from ..graphs.catalog import DATA_SETS
@@ -44,7 +44,7 @@ def _readable_molecule(model: nn.Module, graphs: GraphSet) -> int:
 
 @torch.no_grad()
 def _roof(model: nn.Module, graphs: GraphSet) -> int:
-    data = graphs.data
+    data: Data = graphs.data
     return int((data.test_mask & (data.y == 3) & (run(model, data).argmax(1) == 3)).nonzero()[0])
 
 
