@@ -1,8 +1,9 @@
 """How long a click on Cora takes to paint, and how much memory the server needs.
 
-The baseline is a bare Dash page with two Cytoscape panes of the same size and style, whose callback computes
-nothing: it returns the very elements that the dashboard painted for that click. The two pages take turns, so
-that both meet the same load. A time runs from the mouse button's release until both canvases are redrawn.
+The baseline is a bare Dash page with as many Cytoscape panes of the same size and style, whose callback
+computes nothing: it returns the very elements that the dashboard painted for that click. The two pages take
+turns, so that both meet the same load. A time runs from the mouse button's release until every canvas is
+redrawn. Clicks go to new nodes, and every other time back to one that was explained before.
 
     python benchmarks/page.py [--clicks 30] [--methods lrp,grad_cam]
 """
@@ -15,6 +16,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from statistics import median
 
@@ -23,15 +25,17 @@ import waitress
 from dash import Dash, Input, Output, html
 from playwright.sync_api import sync_playwright
 
-from glassgraph.components.panes import STYLES
+from glassgraph.components.pane_styles import STYLESHEET
 
 WARM_UP_CLICKS = 3
 PAUSE_MS = 900
 """Between clicks, for the charts to arrive as they would while a user looks."""
-MOST_RATIO = 2.0
+MOST_RATIOS = {"uncached": 2.0, "cached": 1.3}
 MOST_MEGABYTES = 1000
 
-PANES = "[0, 1].map(pane => document.getElementById(`graph-${pane}`)._cyreg.cy)"
+PANES = (
+    "[...document.querySelectorAll('[id^=graph-]')].filter(box => box.clientWidth).map(box => box._cyreg.cy)"
+)
 START_TIMER = f"""node => {{
     let released;
     addEventListener("mouseup", event => released = event.timeStamp, {{capture: true, once: true}});
@@ -56,12 +60,11 @@ SNAPSHOT = f"""() => {PANES}.map(cy => ({{
 def serve_baseline(snapshots):
     """A page that, on any click, shows the last of `snapshots`."""
     app = Dash(__name__, update_title="", compress=True, include_assets_files=False)
-    stylesheet = [{"selector": selector, "style": style} for selector, style in STYLES.items()]
     panes = [
         dash_cytoscape.Cytoscape(
             id=f"graph-{number}",
             elements=pane["elements"],
-            stylesheet=stylesheet,
+            stylesheet=STYLESHEET,
             layout={"name": "preset", "fit": False},
             zoom=pane["zoom"],
             pan=pane["pan"],
@@ -72,9 +75,9 @@ def serve_baseline(snapshots):
         )
         for number, pane in enumerate(snapshots[-1])
     ]
-    app.layout = html.Div(panes, style={"display": "flex"})
+    app.layout = html.Div(panes, style={"display": "flex", "flexWrap": "wrap"})
     properties = ("elements", "zoom", "pan")
-    outputs = [Output(f"graph-{number}", name) for number in range(2) for name in properties]
+    outputs = [Output(f"graph-{number}", name) for number in range(len(panes)) for name in properties]
 
     @app.callback(outputs, Input("graph-0", "tapNodeData"), prevent_initial_call=True)
     def redraw(_tapped):
@@ -99,8 +102,8 @@ def click(page, node):
 
 
 def time_clicks(browser, url, clicks):
-    """A random walk over nodes that were not explained before, so that nothing is cached."""
-    dashboard, baseline = (browser.new_page(viewport={"width": 1440, "height": 900}) for _ in range(2))
+    """A random walk. Each row has the kind of click, both times and the number of elements in a pane."""
+    dashboard, baseline = (browser.new_page(viewport={"width": 1440, "height": 1200}) for _ in range(2))
     dashboard.goto(url)
     dashboard.wait_for_selector("#occlusion .scatterlayer .trace", timeout=120_000)
     snapshots = [dashboard.evaluate(SNAPSHOT)]
@@ -108,23 +111,22 @@ def time_clicks(browser, url, clicks):
     baseline.wait_for_selector("#graph-1 canvas")
 
     chance, seen, rows = random.Random(0), set(), []
-    for _ in range(WARM_UP_CLICKS + clicks):
+    for step in range(WARM_UP_CLICKS + clicks):
         nodes = [element["data"] for element in snapshots[-1][0]["elements"] if "node" in element["data"]]
         seen.update(node["id"] for node in nodes if node["node"]["focus"])
-        fresh = [node["id"] for node in nodes if node["id"] not in seen]
-        if not fresh:
-            break
-        node = chance.choice(fresh)
+        others = [node["id"] for node in nodes if not node["node"]["focus"]]
+        node = chance.choice([id for id in others if (id in seen) == step % 2] or others)
         ours = click(dashboard, node)
         snapshots.append(dashboard.evaluate(SNAPSHOT))
-        rows.append((ours, click(baseline, node), len(snapshots[-1][0]["elements"])))
+        kind = "cached" if node in seen else "uncached"
+        rows.append((kind, ours, click(baseline, node), len(snapshots[-1][0]["elements"])))
     return rows[WARM_UP_CLICKS:]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--clicks", type=int, default=30)
-    parser.add_argument("--methods", default="lrp,grad_cam", help="two methods")
+    parser.add_argument("--methods", default="lrp,grad_cam,gradient_x_input,sensitivity")
     options = parser.parse_args()
 
     command = [
@@ -137,7 +139,10 @@ def main():
         "0",
     ]
     with (
-        subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server,
+        tempfile.TemporaryDirectory() as home,
+        subprocess.Popen(
+            command, stdout=subprocess.PIPE, text=True, env=os.environ | {"GLASSGRAPH_HOME": home}
+        ) as server,
         sync_playwright() as playwright,
     ):
         try:
@@ -152,12 +157,15 @@ def main():
             # The usage of this one child: the browser is a child too.
             peak = os.wait4(server.pid, 0)[2].ru_maxrss
 
-    ours, empty, elements = (median(column) for column in zip(*rows, strict=True))
     megabytes = peak * (1 if sys.platform == "darwin" else 1024) / 1e6
-    print(f"Medians of {len(rows)} clicks with {options.methods}, {elements:.0f} elements a pane")
-    print(f"uncached click   {ours:6.0f} ms")
-    print(f"empty callback   {empty:6.0f} ms")
-    print(f"ratio            {ours / empty:6.2f}     {_verdict(ours / empty, MOST_RATIO)}")
+    print(f"Medians, with {options.methods}")
+    for kind, most in MOST_RATIOS.items():
+        own = [row[1:] for row in rows if row[0] == kind]
+        ours, empty, elements = map(median, zip(*own, strict=True))
+        print(
+            f"{len(own)} {kind} clicks, {elements:.0f} elements a pane: {ours:.0f} ms against {empty:.0f} ms"
+        )
+        print(f"ratio            {ours / empty:6.2f}     {_verdict(ours / empty, most)}")
     print(f"server's peak    {megabytes:6.0f} MB  {_verdict(megabytes, MOST_MEGABYTES)}")
 
 

@@ -33,7 +33,9 @@ def explain(
 
     settings = read_flags(context.args)
     opened = load(case, data=data)
-    method = method or opened.default_methods[0]
+    if method is None:
+        method = opened.default_methods[0]
+        settings = opened.default_settings[method] | settings
     view = {
         "index": index,
         "methods": [method],

@@ -1,6 +1,5 @@
 """The Find page: a table, a confusion matrix and maps of a whole case, with one selection between them."""
 
-import math
 from functools import partial
 from typing import Any
 
@@ -192,10 +191,7 @@ def _points(case: Case, maps: dict[str, Map]) -> dict[str, Any]:
         words = [f"below {written([bounds[1]])}", *(f"from {written([bound])}" for bound in bounds[1:-1])]
     if "parity" in maps:
         _, low, high = parity_map(catalogue)
-        known = [error for error in catalogue.error if not math.isnan(error)]
-        notes["parity"] = (
-            f"{written([low])} to {written([high])}; mean error {written([sum(known) / len(known)])}"
-        )
+        notes["parity"] = f"{written([low])} to {written([high])}"
     return {
         "side": SIDE,
         "indices": list(map(format_index, catalogue.indices)),

@@ -117,7 +117,9 @@ def matrix(case: Case, selection: Selection, filters: Filters) -> list[Any]:
     whole = catalogue_of(case)
     classes = common_classes(whole, len(CLASS_COLOURS))
     counts = confusion(selection, classes)
-    largest = max(map(max, counts)) or 1
+    worst = (
+        max((count for at, row in enumerate(counts) for count in row[:at] + row[at + 1 :]), default=0) or 1
+    )
 
     def swatch(at: int) -> html.Span:
         return html.Span(className="swatch", style={"background": CLASS_COLOURS[at]})
@@ -126,7 +128,7 @@ def matrix(case: Case, selection: Selection, filters: Filters) -> list[Any]:
         chosen = (filters.label, filters.predicted) == (label, predicted)
         state = {"label": None, "predicted": None} if chosen else {"label": label, "predicted": predicted}
         tone = "--share" if label == predicted else "--up"
-        depth = min(25 + 150 * (count / largest) ** 0.5, 100)
+        depth = min(15 + 85 * count / worst, 100)
         shade = {"background": f"color-mix(in srgb, var({tone}) {depth:.0f}%, transparent)"}
         words = f"{count:,} {case.class_names[label]}, predicted as {case.class_names[predicted]}"
         button = refine(f"{count:,}", "cell chosen" if chosen else "cell", **state)

@@ -33,8 +33,10 @@ def finished_scene(service: Service, subject: Subject, report: Report | None = N
 
 def picture_of(service: Service, name: str) -> str:
     """What a case opens on, by its first default method, as an SVG with no words."""
-    methods = service.cases.open(name).default_methods[:1]
-    return thumbnail(finished_scene(service, service.subject({"case": name, "methods": methods})))
+    view = service.subject({"case": name}).view
+    return thumbnail(
+        finished_scene(service, service.subject(view.model_dump() | {"methods": view.methods[:1]}))
+    )
 
 
 def keep(

@@ -30,13 +30,14 @@ class Subject:
         for method in methods:
             find(method)
         target, versus = parse_class(case, view.target), parse_class(case, view.versus)
+        settings = view.settings if view.methods else case.default_settings | view.settings
         filled = {
             "index": format_index(index),
             "methods": methods,
             "target": None if target is None else str(target),
             "versus": None if versus is None else str(versus),
             "panes": {at: own for at, own in view.panes.items() if at <= len(methods) and own != PaneView()},
-            "settings": {method: changed_settings(method, given) for method, given in view.settings.items()},
+            "settings": {method: changed_settings(method, given) for method, given in settings.items()},
         }
         return cls(case, view.model_copy(update=filled), index, target, versus)
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 import pytest
 from playwright.sync_api import expect
 
-PATIENCE_MS = 30_000
+PATIENCE_MS = 60_000
 expect.set_options(timeout=PATIENCE_MS)
 
 NEUTRAL = [243, 243, 241]

@@ -22,7 +22,9 @@ def test_the_first_screen_is_a_finished_explanation(serve, dashboard, topics, mo
     page, url, requested = dashboard.page, serve(), []
     page.on("request", lambda request: requested.append(request.url))
     dashboard.open(url)
-    explanations = [topics.explain(topics.default_index, method) for method in topics.default_methods]
+    explanations = [
+        topics.explain(topics.default_index, method, **own) for method, own in topics.default_settings.items()
+    ]
     for pane, explanation in enumerate(explanations):
         dashboard.assert_painted(pane, explanation)
     first = explanations[0]
