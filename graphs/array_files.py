@@ -50,7 +50,10 @@ def read_npz(file: File) -> Contents:
             arrays["edge_index"] = pairs if len(pairs) == 2 else pairs.T
             arrays.pop("adjacency", None)
         elif "adjacency" in arrays:
-            arrays["edge_index"] = np.stack(arrays.pop("adjacency").nonzero())
+            sources, destinations, weights = sparse.find(arrays.pop("adjacency"))
+            arrays["edge_index"] = np.stack([sources, destinations])
+            if (weights != 1).any():
+                arrays["edge_weight"] = weights
         else:
             raise GlassgraphError(
                 f"{file.name} has no edges among its arrays ({some(stored.files, 12)}). "

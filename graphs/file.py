@@ -20,6 +20,7 @@ LIMITS = {
     "edges": 25_000_000,
     "edges to train on": 5_000_000,
     "graphs": 500_000,
+    "lines": 26_000_000,
     "columns": 20_000,
     "values": 250_000_000,
     "spreadsheet cells": 20_000_000,

@@ -55,6 +55,8 @@ def read_labels(table: Table, column: str, kind: Kind | None = None) -> Labels:
             "class|cluster|community|label|^y$", folded(column)
         )
         kind = "classification" if few or (called_so and len(distinct) <= MOST_CLASSES) else "regression"
+        if kind == "classification" and len(distinct) > 2:
+            notes.append(f"The {len(distinct)} whole numbers in {quoted(column)} were taken as classes.")
     if numbers is not None and kind == "regression":
         values, class_names = numbers[0], None
         if len(stray := numbers[1]):
@@ -118,7 +120,7 @@ def given_splits(table: Table) -> tuple[str, dict[str, Array]] | None:
 def possible_targets(table: Table) -> dict[str, str]:
     """The columns that could be predicted, each with a few words on what it holds."""
     splits, found = given_splits(table), {}
-    for name in list(table.without(splits[0] if splits else None).columns)[:MOST_CLASSES]:
+    for name in table.without(splits[0] if splits else None).columns:
         try:
             labels = read_labels(table, name)
         except GlassgraphError:

@@ -134,7 +134,14 @@ class _Markup:
         raise GlassgraphError(f"{self.file.name} {fault}. Export it again as one plain graph.")
 
 
+def _refuse_early(file: File, opening: str) -> None:
+    """Counting takes a moment, where parsing would take minutes."""
+    for word in ("node", "edge"):
+        check_size(file.name, file.content.count(opening.format(word).encode()), f"{word}s")
+
+
 def read_markup(file: File) -> Contents:
+    _refuse_early(file, "<{} ")
     markup, parser = _Markup(file), expat.ParserCreate()
     parser.buffer_text = True
     parser.StartElementHandler, parser.EndElementHandler = markup.start, markup.end
@@ -148,6 +155,7 @@ _GML_ENTRY = re.compile(r'\s*(?:#.*|(\])|([A-Za-z_][\w.-]*)\s*(?:(\[)|"([^"]*)"|
 
 
 def read_gml(file: File) -> Contents:
+    _refuse_early(file, "{} [")
     records = {word: _Records(file, word) for word in ("node", "edge")}
     text, directed, graphs = file.text().rstrip(), False, 0
     inside: list[str] = []

@@ -46,7 +46,8 @@ def read_files(
     featurizer: Featurizer | None = None,
 ) -> Contents:
     """One data file, the files of a TU data set, or an edge table and a node table."""
-    members = [member for file in files for member in file.unpacked()]
+    # Many files are a TU data set. Unpacking them all would multiply the limit on an archive.
+    members = list(files) if len(files) > 2 else [member for file in files for member in file.unpacked()]
     if nodes is None and any(member.name.endswith(tu_files.EDGES) for member in members):
         return tu_files.read_tu(members)
     if len(members) > 1:

@@ -110,7 +110,8 @@ class Column:
     def categories(self) -> tuple[Array, list[str]]:
         """Each row's category, or -1, and their names in order. Letter case makes no difference."""
         counts = self.counts()
-        known = np.flatnonzero(~self.among(MISSING) & (counts > 0))
+        missing = MISSING - {"-"} if "+" in self.texts else MISSING
+        known = np.flatnonzero(~self.among(missing) & (counts > 0))
         known = known[np.argsort(-counts[known], kind="stable")]
         keys = np.array([folded(text) for text in self.texts[known]], dtype=object)
         _, commonest, positions = np.unique(keys, return_index=True, return_inverse=True)

@@ -95,7 +95,9 @@ def _separated(file: File) -> list[Column]:
         if comments and lines[comments - 1].count(separator) + 1 == width > 1 and separator != " ":
             comments -= 1
         check_size(file.name, width, "columns")
-        check_size(file.name, width * max(file.content.count(b"\n"), file.content.count(b"\r")), "values")
+        length = max(file.content.count(b"\n"), file.content.count(b"\r"))
+        check_size(file.name, length, "lines")
+        check_size(file.name, width * length, "values")
         parse = partial(
             pd.read_csv,
             sep=r"\s+" if separator == " " else separator,

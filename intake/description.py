@@ -214,7 +214,9 @@ def _labels(told: Description, contents: Contents, class_names: list[str] | None
         return values.float()
     positions = {folded(name): position for position, name in enumerate(class_names or [])}
     if not all(folded(name) in positions for name in labels.class_names):
-        if not all(name.isdigit() for name in labels.class_names):
+        if not told.target:  # PyG numbers a TU data set's labels in their order.
+            return values.nan_to_num(-1).long()
+        if "0" not in labels.class_names or not all(name.isdecimal() for name in labels.class_names):
             raise GlassgraphError(
                 f"{quoted(labels.column)} holds {some(map(quoted, labels.class_names))}. "
                 "List them all in class_names, in the order of the model's outputs."

@@ -17,7 +17,7 @@ from .description import described_case, read_description
 from .findings import log_findings
 from .scripts import run_case
 
-_DEFINES_LOAD = re.compile(rb"^def load\(\s*\)", re.MULTILINE)
+_DEFINES_LOAD = re.compile(rb"^def load\(\s*(\)|\w+[^,=)]*=)", re.MULTILINE)
 
 
 def load(

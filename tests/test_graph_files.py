@@ -149,6 +149,11 @@ def test_the_usual_layouts_of_npz(arrays):
     assert contents.table.columns[contents.target].cells() == ["0", "1", "", "1"]
 
 
+def test_an_adjacency_matrix_keeps_its_weights():
+    data = read_files(files(g__npz=npz(adj=np.array([[0, 2.5], [1, 0]])))).graphs.data
+    assert (data.edge_index.tolist(), data.edge_weight.tolist()) == ([[0, 1], [1, 0]], [2.5, 1])
+
+
 def test_saved_pyg_data_in_each_form(tmp_path):
     graphs = [Data(x=X + n, edge_index=EDGES[:, n:], y=torch.tensor([n])) for n in range(3)]
     torch.save(graphs, tmp_path / "list.pt")

@@ -243,6 +243,14 @@ def test_a_description_that_leaves_doubt_is_refused(tmp_path, example, old, new,
         gg.load(path)
 
 
+def test_classes_numbered_from_one_are_never_taken_as_positions(tmp_path):
+    copy = shutil.copytree(EXAMPLES, tmp_path / "copy")
+    people = pd.read_csv(copy / "data/people.csv").replace({"rowing": 1, "chess": 2, "running": 3})
+    people.to_csv(copy / "data/people.csv", index=False)
+    with pytest.raises(gg.GlassgraphError, match=r"'1', '2', '3'\. List them all"):
+        gg.load(copy / "ready-made/sports.toml")
+
+
 def test_replaced_weights_are_served_without_a_restart(tmp_path):
     folder = shutil.copytree(EXAMPLES, tmp_path / "copy") / "ready-made"
     cases = OpenCases([str(folder / "sports.toml")])

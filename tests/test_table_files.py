@@ -173,5 +173,6 @@ def test_classes_ignore_letter_case_and_number_format():
     found = labels("Active", "inactive", "ACTIVE", "", "Active", "none", "none")
     assert found.class_names == ["Active", "inactive", "none"]
     assert found.values.tolist() == pytest.approx([0, 1, 0, math.nan, 0, 2, 2], nan_ok=True)
+    assert labels("+", "-", "-", "+").class_names == ["+", "-"]
     found = labels("10", "2", "2.0", "10")
     assert (found.class_names, found.values.tolist()) == (["2", "10"], [1, 0, 0, 1])
