@@ -1,6 +1,8 @@
 """The default method against PyG's own GNNExplainer and the structure baseline, on test predictions.
 
-python benchmarks/faithfulness.py [COUNT] [CASE...]
+python benchmarks/faithfulness.py [NODE_MASK_TYPE] [COUNT]
+
+PyG's node mask is `object`, a number for each node, or `attributes`, one for each of its features.
 """
 
 import sys
@@ -16,9 +18,9 @@ from glassgraph.studies.estimates import interval
 EDGE_MASKS = {"cora": "object", "esol": None}
 
 
-def register_peer(name: str) -> None:
+def register_peer(name: str, node_mask: str) -> None:
     """PyG's explainer with its defaults. It is run once for each prediction, whatever is removed after."""
-    gg.register_pyg("pyg", GNNExplainer(), node_mask_type="object", edge_mask_type=EDGE_MASKS[name])
+    gg.register_pyg("pyg", GNNExplainer(), node_mask_type=node_mask, edge_mask_type=EDGE_MASKS[name])
     run, masks = METHODS["pyg"].run, {}
 
     @gg.register("peer", signed=False)
@@ -29,14 +31,14 @@ def register_peer(name: str) -> None:
         return masks[index]
 
 
-def main(count: str = "100", *names: str) -> None:
+def main(node_mask: str = "object", count: str = "100") -> None:
     print(
         "| Case | Items | Default | Its gain over random | GNNExplainer's | Ratio | Default over structure |"
     )
     print("|---|---|---|---|---|---|---|")
-    for name in names or EDGE_MASKS:
+    for name in EDGE_MASKS:
         case = gg.load(name)
-        register_peer(name)
+        register_peer(name, node_mask)
         default = case.default_methods[0]
         for over in ("nodes", "edges") if EDGE_MASKS[name] else ("nodes",):
             for removal, how in (("mask", "masked"), ("delete", "deleted")):
