@@ -9,7 +9,8 @@ from torch_geometric.nn import MessagePassing
 def for_own_type(candidates: Tensor, edge_type: Tensor, types: int) -> Tensor:
     """From rows that hold one vector for each type side by side, the vector of each row's own type."""
     chosen = F.one_hot(edge_type, types).to(candidates.dtype).unsqueeze(2)
-    return (candidates.unflatten(1, (types, -1)) * chosen).sum(dim=1)
+    own: Tensor = (candidates.unflatten(1, (types, -1)) * chosen).sum(dim=1)
+    return own
 
 
 def dense_block(inputs: int, outputs: int) -> nn.Sequential:
