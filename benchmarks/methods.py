@@ -3,6 +3,7 @@
 import copy
 import random
 from collections.abc import Iterator
+from statistics import median
 from typing import Any
 
 import torch
@@ -20,7 +21,7 @@ PERTURBATIONS = [
 ]
 
 
-def _same(ours: torch.Tensor, theirs: torch.Tensor) -> None:
+def same(ours: torch.Tensor, theirs: torch.Tensor) -> None:
     torch.testing.assert_close(ours, theirs.detach().cpu().to(ours.dtype), rtol=1e-3, atol=1e-4)
 
 
@@ -51,13 +52,15 @@ def citation_graph(name: str, device: str, goals: bool) -> Iterator[Race]:
     )
     for method, peer in (("gradient_x_input", times_input), ("integrated_gradients", integrated)):
         result, (nodes, reference) = case.explain(7, method), peer(7)
-        _same(result.node_scores, reference.node_mask.sum(1)[torch.searchsorted(nodes.cpu(), result.nodes)])
+        same(result.node_scores, reference.node_mask.sum(1)[torch.searchsorted(nodes.cpu(), result.nodes)])
     yield run("gradient × input", ours("gradient_x_input"), times_input, 300, 2)
     yield run("LRP, against gradient × input", ours("lrp"), times_input, 300, 1)
     yield run("sensitivity", ours("sensitivity"), theirs(expert.captum("Saliency")), 300, None)
     yield run("integrated gradients", ours("integrated_gradients", edges=False), integrated, 20, 10)
     yield run("the same, with our edge scores too", ours("integrated_gradients"), integrated, 20, 10)
-    everything = seconds(lambda: list(case.explain_many(range(count), "lrp"))) / count
+    everything = (
+        median(seconds(lambda: list(case.explain_many(range(count), "lrp"))) for _ in range(3)) / count
+    )
     sample = range(count) if goals else generator.sample(range(count), 500)
     loop = seconds(lambda: [times_input(node)[0] for node in sample]) / len(sample)
     yield Race(f"{name}: LRP of every node, per node", everything, loop, 10 if goals else None)
@@ -65,7 +68,7 @@ def citation_graph(name: str, device: str, goals: bool) -> Iterator[Race]:
         return
 
     fields = [result.nodes for result in case.explain_many(range(count), "structure")]
-    _same(
+    same(
         case.explain(7, "occlusion").node_scores, expert.perturb("FeatureAblation", 7, classes[7], fields[7])
     )
     for (method, settings, peer, options), targets in zip(PERTURBATIONS, (100, 8, 6), strict=True):
@@ -87,7 +90,8 @@ def citation_graph(name: str, device: str, goals: bool) -> Iterator[Race]:
 
 def molecules(device: str) -> Iterator[Race]:
     case = gg.load("esol", device=device)
-    model, generator = copy.deepcopy(case.model).to(device).eval(), random.Random(0)
+    # The engine's copy, whose subnormal weights are zeroed, so that those slow neither side.
+    model, generator = copy.deepcopy(case.field(0).context.binding.runner.model), random.Random(0)
     for (method, settings, peer, options), targets in zip(PERTURBATIONS, (100, 10, 6), strict=True):
 
         def captum(index: int, peer: str = peer, options: dict[str, int] = options) -> torch.Tensor:
@@ -98,7 +102,7 @@ def molecules(device: str) -> Iterator[Race]:
             )
 
         if method == "occlusion":
-            _same(case.explain(7, method).node_scores, captum(7))
+            same(case.explain(7, method).node_scores, captum(7))
         indices = generator.sample(range(len(case.data)), targets + 1)
         yield race(
             f"esol: {method}", lambda i, m=method, s=settings: case.explain(i, m, **s), captum, indices, 5

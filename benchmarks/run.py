@@ -2,11 +2,12 @@
 
 import argparse
 from importlib import import_module
+from statistics import geometric_mean
 
 import torch
 from timing import HEADER
 
-SUITES = ["methods", "scale"]
+SUITES = ["methods", "others", "graphmask", "scale", "studies", "texts", "startup"]
 
 
 def main() -> None:
@@ -20,8 +21,12 @@ def main() -> None:
     for name in arguments.suites:
         suite = import_module(name)
         print(f"\n## {name}\n\n{HEADER}")
+        ratios = []
         for result in suite.races(arguments.device):
             print(result, flush=True)
+            ratios.append(result.theirs / result.ours)
+        if name in ("methods", "others"):
+            print(f"\nGeometric mean: {geometric_mean(ratios):.1f}×")
         if hasattr(suite, "memory"):
             print("", *suite.memory(), sep="\n")
 
