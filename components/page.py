@@ -6,7 +6,7 @@ import dash_mantine_components as dmc
 from dash import ClientsideFunction, Dash, Input, html
 
 from ..service.service import Service
-from . import controls, explain, find, gallery, navigation, studies, upload
+from . import controls, explain, find, gallery, navigation, scripts, studies, upload
 from .widgets import FONT_FAMILY, action
 
 PAGES: dict[str, Any] = {
@@ -54,6 +54,8 @@ def _top(app: Dash) -> html.Header:
 
 
 def connect(app: Dash, service: Service) -> None:
+    app.index_string = app.index_string.replace("<html>", '<html lang="en">')
+    scripts.shrink(app)
     for module in PAGES.values():
         module.connect(app, service)
     app.clientside_callback(

@@ -173,7 +173,7 @@ class _Painter:
             )
         for at in sorted(range(len(self.edges)), key=lambda at: self.edges[at].strength):
             self._edge(at)
-        self._nodes()
+        self._nodes(labelled)
         if self.drawing["molecule"]:
             self._skeleton()
         elif labelled:
@@ -231,7 +231,7 @@ class _Painter:
             self.parent, "polygon", points=" ".join(f"{p.real:.1f},{p.imag:.1f}" for p in corners), **style
         )
 
-    def _nodes(self) -> None:
+    def _nodes(self, labelled: bool) -> None:
         focus = [self.places[node["id"]] for node in self.drawing["nodes"] if node["focus"]]
         if len(focus) == 2:
             self._line(focus[0], focus[1], INK, 1.5, "5 5")
@@ -256,7 +256,8 @@ class _Painter:
                 mark = self._polygon(_corners(node["type"], place, radius), **style)
             else:
                 mark = add(self.parent, "circle", cx=place.real, cy=place.imag, r=radius, **style)
-            add(mark, "title", node["title"])
+            if labelled:
+                add(mark, "title", node["title"])
 
     def _skeleton(self) -> None:
         for stroke in self.drawing["strokes"]:

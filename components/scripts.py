@@ -1,0 +1,27 @@
+"""Keeps the first load small. Nearly all of it is the libraries' scripts, which never change."""
+
+from functools import lru_cache
+
+import brotli
+from dash import Dash
+from flask import Response, request
+
+QUALITY = 9
+"""The next step up saves 6% more, and takes eight times as long."""
+LARGEST_WINDOW = 24
+
+
+@lru_cache(maxsize=32)
+def _squeezed(script: bytes) -> bytes:
+    return bytes(brotli.compress(script, quality=QUALITY, lgwin=LARGEST_WINDOW))
+
+
+def shrink(app: Dash) -> None:
+    @app.server.after_request  # type: ignore[untyped-decorator]
+    def squeeze(response: Response) -> Response:
+        is_library = "/_dash-component-suites/" in request.path and response.status_code == 200
+        if is_library and request.accept_encodings["br"]:
+            response.set_data(_squeezed(response.get_data()))
+            response.content_encoding = "br"
+            response.vary.add("Accept-Encoding")
+        return response
