@@ -130,11 +130,11 @@
     publish("opened", { data: good.view.case });
     const { layer, head, top, bonds, scale, difference, ...explained } = good.view;
     const page = glassgraph.address.page();
-    publish(`shown-${page}`, { data: { case: good.view.case, view: explained, state: glassgraph.address.state() } });
-    if (page !== "explain") return;
     const own = panes.find((pane) => pane.grouped) ?? panes[0];
     const nodes = drawings[own.drawing].nodes.map((node) => node.id);
-    publish("painted", { data: { view: explained, ready, done: panes.map((pane) => pane.state === "done"), nodes } });
+    const done = panes.map((pane) => pane.state === "done");
+    if (page === "explain") publish("painted", { data: { view: explained, ready, done, nodes } });
+    publish(`shown-${page}`, { data: { case: good.view.case, view: explained, state: glassgraph.address.state() } });
   }
 
   // A control reports every new value, also those that `follow` gave it; only the user's own are changes.

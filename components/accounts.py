@@ -44,7 +44,7 @@ def _sections(evidence: Evidence) -> list[html.Section]:
         )
         sections.append(_section("Kept paths", _name(method), html.Div(rows, className="paths"), hint))
     for method, entries in evidence.sources().items():
-        hint = "Neighbours are grouped by their true class." if len(entries) > 2 else None
+        hint = "Neighbours are grouped by their true class." if len(entries) > 2 else ""
         sections.append(_section("Itself or its neighbours", _name(method), bars(entries), hint))
     for method, walks in evidence.walks().items():
         traced = [_traced(walk.nodes) for walk in walks]
@@ -66,6 +66,6 @@ def _name(method: str) -> html.Span:
     return html.Span(find(method).title, className="muted clip")
 
 
-def _section(title: str, aside: Any, content: Any, remark: str | None) -> html.Section:
+def _section(title: str, aside: Any, content: Any, remark: str) -> html.Section:
     head = html.Div([html.H2(title, className="eyebrow"), aside], className="spread")
-    return html.Section([head, content, remark and note(remark)], className="stack")
+    return html.Section([head, content, note(remark) if remark else None], className="stack")

@@ -131,11 +131,12 @@ def connect(app: Dash, service: Service) -> None:
     def start(name: str) -> Started:
         case = service.cases.open(name)
         outcomes = [{"value": value, "label": label} for value, label in OUTCOMES.items()]
-        for control, properties in {
+        offered: dict[str, dict[str, Any]] = {
             "contains": {"display": "block" if noun(case) == "molecule" else "none"},
             "split": {"data": case.splits, "display": "block" if case.splits else "none"},
             "outcome": {"data": outcomes, "display": "block" if case.is_classification else "none"},
-        }.items():
+        }
+        for control, properties in offered.items():
             set_props(f"find-{control}", properties)
         task = Task(partial(maps_of, case), f"maps of {case.fingerprint}", "slow", f"maps of {name}")
 
@@ -183,7 +184,8 @@ def _points(case: Case, maps: dict[str, Map]) -> dict[str, Any]:
         shades = [place.get(int(c), len(classes)) for c in catalogue.predicted]
         words += ["another class"] * (len(classes) in shades)
     else:
-        bounds = np.linspace(*np.quantile(catalogue.predicted, [0.02, 0.98]), STEPS - 1)
+        low, high = np.quantile(catalogue.predicted, [0.02, 0.98]).tolist()
+        bounds = np.linspace(low, high, STEPS - 1)
         colours, shades = (
             PALETTES["light"]["unsigned"][2:],
             bounds[1:-1].searchsorted(catalogue.predicted).tolist(),

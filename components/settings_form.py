@@ -87,13 +87,8 @@ def connect(app: Dash, service: Service) -> None:
         prevent_initial_call=True,
     )
     def apply(_apply: int, _reset: int, asked: dict[str, Any], *form: Any) -> tuple[Any, bool, str]:
-        # An emptied field means the default.
-        given, own = (
-            {id[kind]: value for id, value in zip(ids, values, strict=True) if value not in ("", None)}
-            if ctx.triggered_id == "settings-apply"
-            else {}
-            for kind, ids, values in (("setting", *form[:2]), ("own", *form[2:]))
-        )
+        applied = ctx.triggered_id == "settings-apply"
+        given, own = (_filled("setting", *form[:2]), _filled("own", *form[2:])) if applied else ({}, {})
         try:
             subject, method, _ = _pane(service, asked)
             settings = changed_settings(method, given)
@@ -102,6 +97,11 @@ def connect(app: Dash, service: Service) -> None:
         except GlassgraphError as error:
             return no_update, True, str(error)
         return {"entry": asked["entry"], "own": own, "settings": settings, "sent": asked["sent"]}, False, ""
+
+
+def _filled(kind: str, ids: list[dict[str, str]], values: list[Any]) -> dict[str, Any]:
+    """An emptied field means the default."""
+    return {id[kind]: value for id, value in zip(ids, values, strict=True) if value not in ("", None)}
 
 
 def _pane(service: Service, asked: dict[str, Any]) -> tuple[Subject, str, PaneView]:

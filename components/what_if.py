@@ -84,17 +84,19 @@ def connect(app: Dash, service: Service) -> None:
         *(Output(f"edit-{name}", what) for name in ("kind", "node", "other") for what in ("data", "value")),
         Output("edit-value", "value"),
         *(Output(f"edit-{name}", "display") for name in ("node", "other", "value")),
-        Input("painted", "data"),
+        # Not `painted`: a slow pane that finishes must not wipe what is being typed.
+        navigation.shown("explain"),
         *(Input(f"edit-{name}", "value") for name in ("kind", "node", "other")),
+        State("painted", "data"),
         prevent_initial_call=True,
     )
-    def show(painted: Painted, kind: str | None, node: str | None, other: str | None) -> list[Any]:
+    def show(_: object, kind: str | None, node: str | None, other: str | None, painted: Painted) -> list[Any]:
         subject = service.subject(painted["view"])
         variant = apply_edits(subject)
         tools = [action("Undo", "undo"), navigation.link("Reset", edits=[])] if subject.view.edits else []
         head = [guarded(lambda: _outcome(subject, variant)), tools, not subject.case.is_classification]
         return [
-            *(head if "painted.data" in ctx.triggered_prop_ids else [no_update] * len(head)),
+            *(head if "shown-explain.data" in ctx.triggered_prop_ids else [no_update] * len(head)),
             *_form(variant, painted["nodes"][: NODE_COUNTS[-1]], kind, node, other),
         ]
 
@@ -116,8 +118,8 @@ def connect(app: Dash, service: Service) -> None:
             own, explanation = slot.ask.subject, service.results.explanation(slot.ask, report)
             return remove_top(own.case, own.index, explanation, count, report)
 
-        job = service.jobs.submit(Task(test, label="test of an explanation"))
-        return Started(job, partial(_tested, subject, slot), "Testing")
+        task = Task(test, label="test of an explanation")
+        return Started(service.jobs.submit(task), partial(_tested, subject, slot), "Testing")
 
     TRIAL.connect(app, service, start, Input("trial-asked", "data"))
 

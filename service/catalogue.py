@@ -90,7 +90,9 @@ def flat_nodes(case: Case, indices: Sequence[Index]) -> Array:
     assert graph
     if case.level == "link":
         place = case.field(case.default_index).questions[0].place
-        return np.array(indices, dtype=np.int64).reshape(-1, 2) + np.subtract(place.focus, case.default_index)
+        ends: Array = np.array(indices, dtype=np.int64).reshape(-1, 2)
+        ends += np.subtract(place.focus, case.default_index)
+        return ends
     nodes = [
         graph.node_spans[index[0]].start + index[1] if isinstance(index, tuple) else index
         for index in indices

@@ -27,6 +27,7 @@ from .view import View
 
 KEPT_CASES = 4
 """Each holds a copy of its graph."""
+MOST_OFFERED_FEATURES = 5000
 FORMS = "remove:5, cut:3,7, join:3,9, set:NODE,FEATURE,VALUE or smiles:CCO"
 
 _building = threading.Lock()
@@ -141,7 +142,7 @@ def features_of(variant: Variant, node: int) -> dict[int, float]:
     """A node's features after the edits, those that are not zero first."""
     row = Directory(variant.origin.case, variant.origin.index).features(node)
     values = {at: variant.changes.values.get((node, at), value) for at, value in enumerate(row)}
-    return dict(sorted(values.items(), key=lambda item: not item[1]))
+    return dict(sorted(values.items(), key=lambda item: not item[1])[:MOST_OFFERED_FEATURES])
 
 
 def _lone(case: Case) -> bool:

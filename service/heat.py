@@ -124,7 +124,10 @@ class _Edges:
         pairs = np.array([(edge["source"], edge["target"]) for edge in drawing["edges"]])
         ends = edge_ends(explanation, drawing["directed"])
         width = int(max(pairs.max(), ends.max(initial=0))) + 1
-        self._count, self._places = len(pairs), _places(ends @ [width, 1], pairs @ [width, 1])
+        self._count, self._places = (
+            len(pairs),
+            _places(ends[:, 0] * width + ends[:, 1], pairs[:, 0] * width + pairs[:, 1]),
+        )
         # A method that treats an edge's two directions as one gives each of them the whole edge's score.
         self._paired = bool(explanation.settings.get("paired"))
         self._apart = not (self._paired or drawing["directed"])
@@ -178,7 +181,7 @@ def _hidden(explanation: Explanation, drawing: Drawing) -> list[str]:
     elif explanation.edge_scores is not None:
         sizes, seen = (
             explanation.edge_scores.abs().numpy(),
-            np.isin(explanation.edge_index.numpy(), drawn).all(0),
+            np.asarray(np.isin(explanation.edge_index.numpy(), drawn).all(0)),
         )
     else:
         return []

@@ -190,7 +190,8 @@ def structure_svg(smiles: str, pattern: str = "") -> str | None:
     if (depiction := depict(smiles)) is None:
         return None
     places = depiction.positions
-    marked = _kept(smiles).GetSubstructMatch(_query(pattern)) if pattern else ()
+    molecule = _kept(smiles)
+    marked = molecule.GetSubstructMatch(_query(pattern)) if molecule and pattern else ()
     xs, ys = [place.real for place in places], [place.imag for place in places]
     width, height = max(max(xs) - min(xs) + 70, 380), max(max(ys) - min(ys) + 40, 150)
     corner = f"{(max(xs) + min(xs) - width) / 2:.0f} {(max(ys) + min(ys) - height) / 2:.0f}"

@@ -31,15 +31,15 @@ class Filters(BaseModel):
     """A substructure, as SMARTS or SMILES."""
     split: Annotated[str, Field(max_length=200)] = ""
     outcome: Literal["", "right", "wrong", "unlabelled"] = ""
-    label: NonNegativeInt | None = Field(None, lt=2**31)
-    predicted: NonNegativeInt | None = Field(None, lt=2**31)
+    label: NonNegativeInt | None = Field(default=None, lt=2**31)
+    predicted: NonNegativeInt | None = Field(default=None, lt=2**31)
     region: Annotated[
         str, Field(pattern=r"^((graph|embedding|parity)(,-?[0-9]{1,6},-?[0-9]{1,6}){3,100})?$")
     ] = ""
     """A map's name, and the corners of a loop on it."""
     sort: Literal["", "predicted", "label", "confidence", "error", "degree", "split"] = ""
     order: Literal["up", "down"] = "down"
-    start: NonNegativeInt = Field(0, lt=2**31)
+    start: NonNegativeInt = Field(default=0, lt=2**31)
 
     @classmethod
     def read(cls, sent: object) -> "Filters":
