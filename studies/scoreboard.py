@@ -221,7 +221,7 @@ def _findings(scores: pd.DataFrame, measured: pd.DataFrame, how: str) -> list[st
             known = measured.dropna(subset=name)["index"].nunique()
             findings.append(
                 f"{best['method']} is closest to the truth, which {known:,} of them have: "
-                f"{words} {interval(best, name, '.3f')}."
+                f"{words} {interval(best, name, '.4f')}."
             )
     return findings
 
