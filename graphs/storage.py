@@ -66,7 +66,8 @@ def from_bytes(content: bytes) -> Graphs:
                 sizes[entry["column"]].append(math.prod(entry["shape"]))
     # Copies: a view would drag the whole column along whenever one graph is copied.
     pieces = {
-        column: iter(torch.split_with_sizes_copy(tensors.pop(column), sizes[column])) for column in sizes
+        column: iter(torch.ops.aten.split_with_sizes_copy(tensors.pop(column), sizes[column]))
+        for column in sizes
     }
 
     def take(entry: dict[str, Any]) -> Any:

@@ -52,7 +52,8 @@ def test_two_tables_become_a_trained_case_that_is_explained(dashboard, address, 
     case = gg.load(folder)
     expected = case.explain(case.default_index, "lrp")
     scores = dict(zip(expected.nodes.tolist(), expected.node_scores.tolist(), strict=True))
-    assert dashboard.node_scores(0) == pytest.approx(scores, rel=1e-2, abs=1e-3)
+    painted = {node: score for node, score in dashboard.node_scores(0).items() if score is not None}
+    assert painted == pytest.approx(scores, abs=1e-4)
 
 
 def test_bad_files_are_named_and_unlabelled_molecules_open_with_a_model(dashboard, address):
