@@ -42,7 +42,7 @@ def method_picker() -> Any:
         renderOption=ANNOTATED_OPTION,
         maxDropdownHeight=460,
         comboboxProps={"width": 440, "position": "bottom-end"},
-        miw=380,
+        miw=330,
         maw=640,
         **{"aria-label": "Methods"},
     )

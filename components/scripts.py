@@ -1,4 +1,4 @@
-"""Keeps the first load small. Nearly all of it is the libraries' scripts, which never change."""
+"""Keeps the first load small. Nearly all of it is the libraries' scripts, so each is compressed once."""
 
 from functools import lru_cache
 
@@ -6,14 +6,15 @@ import brotli
 from dash import Dash
 from flask import Response, request
 
-QUALITY = 9
-"""The next step up saves 6% more, and takes eight times as long."""
+SLOW_ABOVE_BYTES = 2**21
+"""Quality 10 saves 6% over 9 and takes eight times as long, which for Plotly would be many seconds."""
 LARGEST_WINDOW = 24
 
 
 @lru_cache(maxsize=32)
 def _squeezed(script: bytes) -> bytes:
-    return bytes(brotli.compress(script, quality=QUALITY, lgwin=LARGEST_WINDOW))
+    quality = 9 if len(script) > SLOW_ABOVE_BYTES else 10
+    return bytes(brotli.compress(script, quality=quality, lgwin=LARGEST_WINDOW))
 
 
 def shrink(app: Dash) -> None:

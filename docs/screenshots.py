@@ -31,7 +31,7 @@ SHOTS = {
         "light",
         [".outcome", *CHARTS],
     ),
-    "graphmask": ("?case=cora&methods=graphmask,erasure", "dark", [".paths", "#verdict-1 .fact"]),
+    "graphmask": ("?case=cora&index=4&methods=graphmask,erasure", "dark", [".paths", "#verdict-1 .fact"]),
 }
 
 

@@ -16,6 +16,8 @@ from .view import NODE_COUNTS
 
 EDGES_PER_NODE = 2.5
 """More are a tangle. The limit grows as the pane is expanded."""
+LEAST_AT_RIM = 0.05
+"""Of the largest score. The rim has many nodes, and nearly all of them are negligible."""
 
 Ids = NDArray[np.int64]
 
@@ -87,8 +89,10 @@ def draw(
 
     most_edges = int(most * max(1, EDGES_PER_NODE * min(len(field) / NODE_COUNTS[0], 1)))
     kept, kept_pairs = np.arange(len(field)), np.arange(len(pairs))
-    if depiction is None and (len(field) > most or len(pairs) > most_edges):
+    rim = _rim(explanations, field) if most <= NODE_COUNTS[0] else np.zeros(len(field), dtype=bool)
+    if depiction is None and (len(field) > most or len(pairs) > most_edges or rim.any()):
         node_weights, pair_weights = _relevance(explanations, field, pairs, pair_of)
+        node_weights[rim & (node_weights < LEAST_AT_RIM)] = -1
         kept = _most_relevant(node_weights, pairs, np.searchsorted(field, focus), most)
         kept_pairs = np.flatnonzero(np.isin(pairs, kept).all(axis=1))
         # Each node's strongest edge comes first, so that none floats free.
@@ -151,6 +155,14 @@ def _member(directory: Directory) -> tuple[object, ...]:
     return directory.index[:1] if isinstance(directory.index, tuple) else ()
 
 
+def _rim(explanations: Sequence[Explanation], field: Ids) -> NDArray[np.bool_]:
+    """The nodes that only a deletion brings into the field, by changing their neighbours' degrees."""
+    if not explanations[0].focus or all(e.settings.get("removal") != "delete" for e in explanations):
+        return np.zeros(len(field), dtype=bool)
+    reached = [e.edge_index[:, e.reach.any(0)].numpy().ravel() for e in explanations]
+    return ~np.isin(field, np.concatenate([*reached, explanations[0].focus]))
+
+
 def _relevance(
     explanations: Sequence[Explanation], field: Ids, pairs: Ids, pair_of: Ids
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -175,7 +187,10 @@ def _relative(scores: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def _most_relevant(weights: NDArray[np.float64], pairs: Ids, focus: Ids, most: int) -> Ids:
-    """The explained nodes, then the most relevant others, each with the path that ties it to them."""
+    """The explained nodes, then the most relevant others, each with the path that ties it to them.
+
+    A node of negative weight is drawn only as part of such a path.
+    """
     if len(focus) == 0:
         return np.sort(np.argsort(-weights, kind="stable")[:most])
     joined = coo_array((np.ones(len(pairs)), pairs.T.astype(np.int32)), shape=(len(weights),) * 2)
@@ -183,7 +198,7 @@ def _most_relevant(weights: NDArray[np.float64], pairs: Ids, focus: Ids, most: i
         joined, directed=False, indices=focus, min_only=True, return_predecessors=True
     )
     kept = set(focus.tolist())
-    for node in np.lexsort((hops, -weights))[: 2 * most].tolist():
+    for node in np.lexsort((hops, -weights))[: min(2 * most, (weights >= 0).sum())].tolist():
         path = []
         while node >= 0 and node not in kept:
             path.append(node)

@@ -135,11 +135,15 @@ class Dashboard:
     def assert_painted(self, pane, explanation, directed=False):
         """Checks each node's and edge's number, and each node's colour on the canvas."""
         nodes = dict(zip(explanation.nodes.tolist(), explanation.node_scores.tolist(), strict=True))
-        assert self.node_scores(pane) == pytest.approx(nodes, rel=1e-4, abs=1e-6)
+        drawn = self.node_scores(pane)
+        if "hidden nodes" in self.pane(pane).inner_text():
+            assert set(sorted(nodes, key=lambda node: -abs(nodes[node]))[:10]) <= set(drawn)
+            nodes = {node: score for node, score in nodes.items() if node in drawn}
+        assert drawn == pytest.approx(dict.fromkeys(drawn) | nodes, rel=1e-4, abs=1e-6)
         if explanation.edge_scores is not None:
-            assert self.edge_scores(pane) == pytest.approx(
-                by_ends(explanation, explanation.edge_scores, directed), rel=1e-4, abs=1e-6
-            )
+            edges, expected = self.edge_scores(pane), by_ends(explanation, explanation.edge_scores, directed)
+            expected = {ends: score for ends, score in expected.items() if set(ends) <= set(drawn)}
+            assert edges == pytest.approx(dict.fromkeys(edges) | expected, rel=1e-4, abs=1e-6)
         legend, pixels, limit = self.legend_colours(pane), self.pixels(pane), max(map(abs, nodes.values()))
         signed = legend[0][2] > legend[0][0]
         for node, score in nodes.items():

@@ -110,6 +110,7 @@ def test_bad_input_gets_one_message_and_the_page_goes_on(gallery, dashboard):
     dashboard.open(gallery + "?case=esol&methods=lrp,lpr")
     expect(message).to_contain_text("Unknown method 'lpr'")
     dashboard.settle("case=esol")
+    method = dashboard.pane(0).get_attribute("data-method")
 
     before = dashboard.node_scores(0)
     for typed, words in [("C1CC", "not a valid SMILES"), ("999999", "999999")]:
@@ -121,10 +122,10 @@ def test_bad_input_gets_one_message_and_the_page_goes_on(gallery, dashboard):
     expect(message).to_be_hidden()
     assert dashboard.cy(0, "cy.nodes().map(atom => atom.style('label'))") == ["CH₄"]
 
-    page.locator('.pane[data-method="lrp"]').get_by_role("button", name="Settings").click()
-    page.get_by_role("dialog").get_by_label("gamma", exact=True).fill("much")
+    dashboard.pane(0).get_by_role("button", name="Settings").click()
+    page.get_by_role("dialog").get_by_label("steps", exact=True).fill("much")
     page.get_by_role("button", name="Apply", exact=True).click()
-    expect(page.locator("#settings-error")).to_contain_text("gamma='much'")
+    expect(page.locator("#settings-error")).to_contain_text(f"{method} cannot take steps='much'")
 
 
 def test_a_method_that_does_not_apply_says_why(gallery, dashboard, topics):
