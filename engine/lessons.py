@@ -16,7 +16,7 @@ Lesson = list[tuple[Trace, Cut]]
 
 _VALIDATION = ("val", "valid", "validation", "dev")
 _GRAPHS_A_LESSON, _NODES_A_LESSON, _MOST_HELD_OUT = 32, 128, 1024
-_NUMBERS_A_LESSON, _FEWEST = 6_000_000, 4
+_NUMBERS_A_LESSON, _RECORDED_STEPS, _FEWEST = 6_000_000, 160_000, 4
 
 
 def _examples(examiner: Examiner, node_type: str | None, split: str | None) -> list[Any]:
@@ -58,7 +58,7 @@ def lessons(
     variant: Variant,
     progress: Progress,
 ) -> tuple[list[Lesson], list[Lesson]]:
-    """Training batches of `count` examples in all, and validation batches. No label is read."""
+    """Training batches of up to `count` examples in all, and validation batches. No label is read."""
     binding, (training, held_out) = examiner.binding, _divide(examiner, node_type, generator)
 
     def lesson(examples: list[Any]) -> Lesson:
@@ -78,4 +78,8 @@ def lessons(
     def batched(examples: list[Any]) -> list[Lesson]:
         return [lesson(examples[start : start + size]) for start in range(0, len(examples), size)]
 
+    if binding.graphs is not None:
+        # Each batch has a recording of its own, and that of a recurrent model is long.
+        most = size * max(_RECORDED_STEPS // sum(len(trace.values) for trace, _ in first), _FEWEST)
+        count, held_out = min(count, most), held_out[: most // 4]
     return batched(training[:count]), batched(held_out)
