@@ -5,7 +5,7 @@ computes nothing: it returns the very elements that the dashboard painted for th
 turns, so that both meet the same load. A time runs from the mouse button's release until every canvas is
 redrawn. Clicks go to new nodes, and every other time back to one that was explained before.
 
-    python benchmarks/page.py [--clicks 30] [--methods lrp,grad_cam]
+    python benchmarks/page.py [--clicks 24] [--methods lrp,grad_cam]
 """
 
 import argparse
@@ -98,6 +98,8 @@ def click(page, node):
     page.mouse.up()
     milliseconds = page.evaluate("window.timer")
     page.wait_for_timeout(PAUSE_MS)
+    # Work that is left over would slow the other page's click.
+    page.wait_for_function("!document.querySelector('[data-dash-is-loading=true]')", timeout=120_000)
     return milliseconds
 
 
@@ -125,7 +127,7 @@ def time_clicks(browser, url, clicks):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--clicks", type=int, default=30)
+    parser.add_argument("--clicks", type=int, default=24)
     parser.add_argument("--methods", default="lrp,grad_cam,gradient_x_input,sensitivity")
     options = parser.parse_args()
 
@@ -141,7 +143,11 @@ def main():
     with (
         tempfile.TemporaryDirectory() as home,
         subprocess.Popen(
-            command, stdout=subprocess.PIPE, text=True, env=os.environ | {"GLASSGRAPH_HOME": home}
+            command,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            text=True,
+            env=os.environ | {"GLASSGRAPH_HOME": home},
         ) as server,
         sync_playwright() as playwright,
     ):

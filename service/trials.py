@@ -1,7 +1,7 @@
 """Proposed edits: take away what a method ranks highest, or the fewest edges that flip a class."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from math import comb
 
@@ -79,6 +79,16 @@ class _Deleter:
 
 def remove_top(case: Case, index: Index, explanation: Explanation, count: int, report: Report) -> Trial:
     """Deletes the `count` highest-ranked nodes, or edges for a method that scores only those."""
+    try:
+        return _remove_top(case, index, explanation, count, report)
+    except GlassgraphError:
+        # A model may not run without a certain node, such as a sentence's predicate.
+        if explanation.node_scores is None or explanation.edge_scores is None:
+            raise
+        return _remove_top(case, index, replace(explanation, node_scores=None), count, report)
+
+
+def _remove_top(case: Case, index: Index, explanation: Explanation, count: int, report: Report) -> Trial:
     deleter, chance = _Deleter(case, index, explanation.target, explanation.versus), np.random.default_rng(0)
     if explanation.node_scores is not None:
         scores = dict(zip(explanation.nodes.tolist(), explanation.node_scores.tolist(), strict=True))
@@ -103,7 +113,7 @@ def remove_top(case: Case, index: Index, explanation: Explanation, count: int, r
         if sign * scores[item] > 0
     ]
     if not top:
-        raise GlassgraphError("The method gives nothing that could be removed a share in the prediction.")
+        raise GlassgraphError("By this method, nothing that could be removed speaks for the prediction.")
     sets = [top, *(chance.choice(list(scores), len(top), replace=False).tolist() for _ in range(RANDOM_SETS))]
     by_node = explanation.node_scores is not None
     outputs = deleter.without(sets, by_node, report)

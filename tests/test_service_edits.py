@@ -131,3 +131,14 @@ def test_a_greedy_change_flips_the_class_and_claims_no_more(monkeypatch):
     edited, index = what_if(case, case.default_index, [f"cut:{a},{b}" for a, b in flip.pairs])
     assert edited.predict(index).argmax() == flip.becomes != case.predict(case.default_index).argmax()
     assert flip.proven == (len(flip.pairs) <= 2)
+
+
+def test_edges_are_tested_where_the_model_cannot_do_without_a_node():
+    stars = gg.load("stars")
+    explanation = stars.explain(stars.default_index, "lrp")
+    trial = remove_top(stars, stars.default_index, explanation, 2, quiet)
+    edited, index = what_if(stars, stars.default_index, [f"cut:{a},{b}" for a, b in trial.pairs])
+    assert (trial.nodes, len(trial.pairs)) == ([], 2)
+    assert edited.explain(index, "lrp", target=explanation.target).output == pytest.approx(
+        trial.after, abs=1e-4
+    )

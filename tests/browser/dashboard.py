@@ -139,11 +139,11 @@ class Dashboard:
         if "hidden nodes" in self.pane(pane).inner_text():
             assert set(sorted(nodes, key=lambda node: -abs(nodes[node]))[:10]) <= set(drawn)
             nodes = {node: score for node, score in nodes.items() if node in drawn}
-        assert drawn == pytest.approx(dict.fromkeys(drawn) | nodes, rel=1e-4, abs=1e-6)
+        assert scored(drawn) == pytest.approx(nodes, rel=1e-4, abs=1e-6)
         if explanation.edge_scores is not None:
             edges, expected = self.edge_scores(pane), by_ends(explanation, explanation.edge_scores, directed)
             expected = {ends: score for ends, score in expected.items() if set(ends) <= set(drawn)}
-            assert edges == pytest.approx(dict.fromkeys(edges) | expected, rel=1e-4, abs=1e-6)
+            assert scored(edges) == pytest.approx(expected, rel=1e-4, abs=1e-6)
         legend, pixels, limit = self.legend_colours(pane), self.pixels(pane), max(map(abs, nodes.values()))
         signed = legend[0][2] > legend[0][0]
         for node, score in nodes.items():
@@ -155,6 +155,11 @@ class Dashboard:
                 for pixel in pixels[node]
                 for colour in colours
             ), f"node {node} scores {score} and is not painted {colours[0]}"
+
+
+def scored(values):
+    """Another pane's field may bring items into the drawing that this one does not score."""
+    return {item: value for item, value in values.items() if value is not None}
 
 
 def by_ends(explanation, scores, directed=False):
