@@ -1,4 +1,4 @@
-"""Explanations and deletion curves, through the cache."""
+"""Explanations, through the cache."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,9 +7,6 @@ from typing import Any
 from uuid import uuid4
 
 from ..case import Case
-from ..engine.masking import Over
-from ..engine.removal import Removal
-from ..evaluation import Curve
 from ..explainers import METHODS, Method
 from ..explanation import Explanation, HeteroExplanation
 from .cache import ResultCache, cache_key
@@ -49,18 +46,17 @@ class Ask:
     def of(cls, subject: Subject, method: str) -> "Ask":
         return cls(subject, method, subject.view.settings.get(method, {}))
 
-    def key(self, kind: str = "explanation", **more: object) -> str:
+    def key(self) -> str:
         subject = self.subject
         return cache_key(
             subject.case.fingerprint,
-            kind,
+            "explanation",
             task=subject.case.task,
             index=subject.index,
             target=subject.target,
             versus=subject.versus,
             method=method_stamp(subject.case, self.method),
             settings=self.settings,
-            **more,
         )
 
     @property
@@ -94,12 +90,6 @@ class Results:
     def task(self, ask: Ask) -> Task[Explanation]:
         """`explanation`, for the job queue."""
         return Task(partial(self.explanation, ask), ask.key(), ask.priority, ask.label)
-
-    def curve(self, ask: Ask, over: Over, removal: Removal) -> Curve:
-        return self.cache.fetch(
-            ask.key("curve", over=over, removal=removal),
-            lambda: ask.subject.case.deletion_curve(self.whole(ask), over=over, removal=removal),
-        )
 
     def whole(self, ask: Ask, report: Report | None = None) -> Explanation | HeteroExplanation:
         """With a heterogeneous graph's types kept apart."""
