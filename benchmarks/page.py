@@ -99,7 +99,7 @@ def click(page, node):
     milliseconds = page.evaluate("window.timer")
     page.wait_for_timeout(PAUSE_MS)
     # Work that is left over would slow the other page's click.
-    page.wait_for_function("!document.querySelector('[data-dash-is-loading=true]')", timeout=120_000)
+    page.wait_for_function("() => !document.querySelector('[data-dash-is-loading=true]')", timeout=120_000)
     return milliseconds
 
 

@@ -32,7 +32,7 @@ def test_every_page_fits_1280_pixels_and_has_no_serious_axe_finding(gallery, das
     page, problems = dashboard.page, {}
 
     def inspect(name):
-        page.wait_for_function("document.getAnimations().length === 0")
+        page.wait_for_function("() => document.getAnimations().length === 0")
         too_wide = page.evaluate("document.documentElement.scrollWidth > innerWidth")
         problems[name] = serious_findings(page) + ["too wide"] * too_wide
 
