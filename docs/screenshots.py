@@ -18,7 +18,7 @@ IMAGES = Path(__file__).with_name("images")
 ASSETS = Path(__file__).parents[1] / "assets"
 CHARTS = ["#occlusion .trace", "#features .bar", "#verdict-1 .fact"]
 SHOTS = {
-    "dashboard": ("?methods=lrp,gnn_explainer", "light", CHARTS),
+    "dashboard": ("", "light", CHARTS),
     "gallery": ("?page=gallery", "light", [".tile"]),
     "find": (
         "?case=cora&page=find&find-outcome=wrong&find-sort=confidence",
@@ -50,7 +50,9 @@ def take_screenshots(names):
         browser = playwright.chromium.launch(executable_path=chromium)
         for name in names:
             address, scheme, awaited = SHOTS[name]
-            page = browser.new_page(viewport={"width": 1440, "height": 940}, color_scheme=scheme)
+            page = browser.new_page(
+                viewport={"width": 1440, "height": 1120 if name == "dashboard" else 940}, color_scheme=scheme
+            )
             page.goto(server.url + address)
             for selector in awaited:
                 page.wait_for_selector(selector, state="attached", timeout=120_000)
