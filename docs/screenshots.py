@@ -50,14 +50,12 @@ def take_screenshots(names):
         browser = playwright.chromium.launch(executable_path=chromium)
         for name in names:
             address, scheme, awaited = SHOTS[name]
-            page = browser.new_page(
-                viewport={"width": 1440, "height": 1120 if name == "dashboard" else 940}, color_scheme=scheme
-            )
+            page = browser.new_page(viewport={"width": 1440, "height": 940}, color_scheme=scheme)
             page.goto(server.url + address)
             for selector in awaited:
                 page.wait_for_selector(selector, state="attached", timeout=120_000)
             page.wait_for_timeout(2000)
-            page.screenshot(path=IMAGES / f"{name}.png")
+            page.screenshot(path=IMAGES / f"{name}.png", full_page=name == "dashboard")
             page.close()
     server.stop()
 
