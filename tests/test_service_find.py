@@ -88,7 +88,7 @@ def test_every_kind_of_case_has_rows_and_maps(name):
     rows = catalogue_of(case)
     assert rows.predicted[::50].tolist() == pytest.approx(
         [
-            case.probabilities(i).argmax() if case.is_classification else case.predict(i)[0]
+            case.probabilities(i).argmax().item() if case.is_classification else case.predict(i).item()
             for i in rows.indices[::50]
         ]
     )
