@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .explanation import Explanation, HeteroExplanation
     from .intake.checkpoints import load_weights
     from .intake.opening import load
+    from .service.edits import what_if
 
 __all__ = [
     "Case",
@@ -24,6 +25,7 @@ __all__ = [
     "register",
     "register_pyg",
     "serve",
+    "what_if",
 ]
 
 # Imported on first use, so that `glassgraph --help` does not wait for torch.
@@ -37,6 +39,7 @@ _HOMES = {
     "register": "explainers",
     "register_pyg": "explainers",
     "serve": "app",
+    "what_if": "service.edits",
 }
 
 

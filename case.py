@@ -19,7 +19,7 @@ from .engine.fingerprint import with_operations, with_outputs
 from .engine.indexing import Indexer, whole_number
 from .engine.masking import Over
 from .engine.model import Forward
-from .engine.recording import Rescaling
+from .engine.options import chosen_device, rescaling
 from .engine.removal import Removal
 from .errors import GlassgraphError, unknown
 from .evaluation import Curve, Verdict, deletion_curve, verdicts
@@ -42,8 +42,8 @@ TASKS = [
 ]
 Names = Sequence[str] | Mapping[str, Sequence[str]] | None
 
-# `explain_many` reads this many indices ahead, so that it can batch them.
-_WINDOW = 4096
+# How many indices are read ahead, to batch them. Each holds on to its recording, so fewer if those are many.
+_WINDOW, _SHORT_WINDOW = 4096, 128
 _DEEPEST = 32
 
 
@@ -54,25 +54,9 @@ def _autograd() -> Iterator[None]:
         yield
 
 
-def _device(device: str | torch.device | None) -> torch.device:
-    try:
-        chosen = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
-        return torch.empty(0, device=chosen).device
-    except (RuntimeError, AssertionError) as error:
-        raise GlassgraphError(
-            f"The device {device!r} cannot be used ({error}). Leave it out, or use 'cpu'."
-        ) from None
-
-
-def _rescaling(scale: Any, offset: Any, classifies: bool) -> Rescaling:
-    scales, offsets = (np.asarray(given, dtype=float).ravel() for given in (scale, offset))
-    if (scales == 1).all() and not offsets.any():
-        return None
-    if classifies or not (np.isfinite(scales).all() and np.isfinite(offsets).all() and scales.all()):
-        raise GlassgraphError(
-            "`scale` and `offset` are for a regression: finite numbers, with no scale of 0."
-        )
-    return scales.tolist(), offsets.tolist()
+def _windows(indices: Iterable[Any], size: int) -> Iterator[list[Any]]:
+    remaining = iter(indices)
+    return iter(lambda: list(islice(remaining, size)), [])
 
 
 class Case:
@@ -124,7 +108,7 @@ class Case:
             "description": description,
         }
         self._data_keywords = {"node_names": node_names, "default_index": default_index, "splits": splits}
-        self.model, self.data, self.task, self.device = model, data, task, _device(device)
+        self.model, self.data, self.task, self.device = model, data, task, chosen_device(device)
         self.level, self.is_classification = task.split("_")[0], task.endswith("classification")
         self.feature_names, self.edge_feature_names, self.node_names = (
             feature_names,
@@ -143,8 +127,9 @@ class Case:
                 forward,
                 output,
                 self.device,
-                _rescaling(scale, offset, self.is_classification),
+                rescaling(scale, offset, self.is_classification),
             )
+        self._window = _SHORT_WINDOW if self._binding.records_each else _WINDOW
         self._indexer = Indexer(self._binding, data, featurize, splits)
         self._examiner = Examiner(self._binding, self._indexer, class_names)
         self.class_names = self._examiner.class_names
@@ -231,9 +216,11 @@ class Case:
         return self.predict_many([index])[0]
 
     def predict_many(self, indices: Iterable[Any]) -> Tensor:
+        outputs = []
         with _autograd():
-            places = [self._indexer.target(self._indexer.normalise(index)) for index in indices]
-            outputs = self._examiner.outputs(places)
+            for window in _windows(indices, self._window):
+                places = [self._indexer.target(self._indexer.normalise(index)) for index in window]
+                outputs += self._examiner.outputs(places)
         return torch.from_numpy(np.array(outputs)) if outputs else self._binding.trace.outputs[:0].clone()
 
     def probabilities(self, index: Any) -> Tensor:
@@ -283,10 +270,9 @@ class Case:
         **settings: Any,
     ) -> Iterator[Any]:
         """The same as `explain` for each index in turn, computed in batches."""
-        chosen, remaining = find(method), iter(indices)
+        chosen = find(method)
         configured = chosen.configure(settings)
-        size = _WINDOW if chosen.takes_many else 1
-        windows = iter(lambda: list(islice(remaining, size)), [])
+        windows = _windows(indices, self._window if chosen.takes_many else 1)
         return (
             result
             for window in windows
@@ -335,7 +321,7 @@ class Case:
         seed: int = 0,
     ) -> Curve:
         """The explained output as the top-ranked items are removed, at up to `points` counts."""
-        flat = explanation.flat if isinstance(explanation, HeteroExplanation) else explanation
+        flat = explanation.flat
         with _autograd():
             field = self.field(flat.index, flat.target, flat.versus, perturbed=True)
             return deletion_curve(field, flat, over, removal, max(points, 2), seed)

@@ -48,6 +48,11 @@ class Explanation:
     details: dict[str, Any] = field(default_factory=dict)
 
     @property
+    def flat(self) -> "Explanation":
+        """Itself, so that code can treat it as it treats a `HeteroExplanation`."""
+        return self
+
+    @property
     def absorbed(self) -> float | None:
         """What LRP's biases and stabilisers took, as measured."""
         return None if self.ledger is None else self.ledger["biases"] + self.ledger["stabiliser"]

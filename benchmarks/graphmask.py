@@ -88,7 +88,7 @@ def agreement() -> Iterator[str]:
         ("qa", "2wiki-test"),
     ):
         report = gg.studies.run(
-            gg.load(name), "gate_usage", split=split, count=1000 if name == "srl-lstm" else 100_000
+            gg.load(name), "gate_usage", split=split, count=500 if name == "srl-lstm" else 100_000
         )
         yield f"\n{name}, {split}: {' '.join(report.findings)}"
         yield from (

@@ -47,7 +47,7 @@ def _first_screen(page: Page) -> float:
                 )
             )
             page.wait_for_function(
-                "[...document.querySelectorAll('div')].some(d => d._cyreg?.cy.nodes().length)"
+                "() => [...document.querySelectorAll('div')].some(d => d._cyreg?.cy.nodes().length)"
             )
 
         try:

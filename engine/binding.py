@@ -73,6 +73,11 @@ class Binding:
         """Whether the model gives each graph of a batch the answer that it gets alone."""
         self._shard = 1 if self.graphs is None else self._shard_size(first)
 
+    @property
+    def records_each(self) -> bool:
+        """Whether every graph, or every link, needs a recording of its own."""
+        return self._shard == 1 if self.graphs is not None else self.level == "link" and not self._any_link
+
     def _prepare(self, part: Any) -> Graph:
         """The graph to record: the one graph, that with a link to score, or a batch of graphs."""
         if self.graphs is not None:

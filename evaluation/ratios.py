@@ -7,7 +7,7 @@ from ..explanation import Explanation, HeteroExplanation
 
 def contribution_ratios(explanation: Explanation | HeteroExplanation) -> Tensor | None:
     """Aligned with the explanation's nodes. All zero where nothing contributes, and else summing to one."""
-    scores = (explanation.flat if isinstance(explanation, HeteroExplanation) else explanation).node_scores
+    scores = explanation.flat.node_scores
     if scores is None:
         return None
     sizes = scores.abs()

@@ -130,7 +130,7 @@ def verdicts(
 
     Each is judged on what it scores, unless `over` says otherwise. A random method is run on `seeds` seeds.
     """
-    flats = [given.flat if isinstance(given, HeteroExplanation) else given for given in explanations]
+    flats = [given.flat for given in explanations]
     courts: dict[tuple[Any, ...], _Court] = {}
     found: list[Verdict] = []
     with torch.inference_mode(False):
@@ -174,7 +174,7 @@ def _reruns(case: "Case", explanation: Explanation, seeds: int, progress: Progre
         )
         for run in range(1, seeds if is_seeded(explanation.method) else 1)
     ]
-    return [run.flat if isinstance(run, HeteroExplanation) else run for run in runs]
+    return [run.flat for run in runs]
 
 
 class _Court:

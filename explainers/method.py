@@ -14,6 +14,7 @@ from ..errors import GlassgraphError, unknown
 
 Need = Callable[[Trace], str | None]
 """Says why a method cannot work on a model, if it cannot."""
+Model = TypeVar("Model", bound=BaseModel)
 Run = TypeVar("Run", bound=Callable[[Field, Any], Scores])
 
 Seed = Annotated[int, setting(ge=0, le=2**32, description="The same seed gives the same result.")]
@@ -61,14 +62,19 @@ class Method:
             raise GlassgraphError(f"{self.name} {reason}. See which methods apply with `case.methods()`.")
 
     def configure(self, given: Mapping[str, Any]) -> MethodSettings:
-        try:
-            return self.settings(**given)
-        except ValidationError as error:
-            problem = error.errors()[0]
-        name = str(problem["loc"][0])
-        if problem["type"] == "extra_forbidden":
-            raise unknown(f"{self.name} setting", name, self.settings.model_fields)
-        raise GlassgraphError(f"{self.name} cannot take {name}={problem['input']!r}. {problem['msg']}.")
+        return configured(self.name, self.settings, given)
+
+
+def configured(owner: str, kind: type[Model], given: Mapping[str, Any]) -> Model:
+    """The settings of a method or a study, or one message on the first that is wrong."""
+    try:
+        return kind(**given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+    name = str(problem["loc"][0])
+    if problem["type"] == "extra_forbidden":
+        raise unknown(f"{owner} setting", name, kind.model_fields)
+    raise GlassgraphError(f"{owner} cannot take {name}={problem['input']!r}. {problem['msg']}.")
 
 
 METHODS: dict[str, Method] = {}

@@ -9,31 +9,26 @@ import orjson
 from torch import Tensor
 
 from ..explanation import Explanation, HeteroExplanation
+from ..studies.report import as_text
 from .directory import Directory
 from .indices import format_index
 from .subject import Subject
 
 COLUMNS = ["kind", "type", "node", "edge", "source", "target", "feature", "name", "score"]
 PANE_COLUMNS = ["pane", "case", "index", "method", "explains", "stage"]
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 Row = dict[str, Any]
 Shown = tuple[Subject, Explanation, str]
 """A pane: whose numbers and names it uses, its result, and whether it is "before" or "after" the edits."""
 
 
-def flat(explanation: Explanation | HeteroExplanation) -> Explanation:
-    """In one numbering for all node types."""
-    return explanation.flat if isinstance(explanation, HeteroExplanation) else explanation
-
-
 def to_json(subject: Subject, whole: Explanation | HeteroExplanation) -> str:
-    return _json(_record(subject, flat(whole)))
+    return _json(_record(subject, whole.flat))
 
 
 def to_csv(subject: Subject, whole: Explanation | HeteroExplanation) -> str:
     """A row for each score."""
-    return _csv(COLUMNS, _rows(subject, flat(whole)))
+    return _csv(COLUMNS, _rows(subject, whole.flat))
 
 
 def panes_to_json(subject: Subject, panes: Sequence[Shown]) -> str:
@@ -83,13 +78,8 @@ def _csv(columns: list[str], rows: list[Row]) -> str:
     text = io.StringIO()
     writer = csv.DictWriter(text, columns, lineterminator="\n")
     writer.writeheader()
-    writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
+    writer.writerows({name: as_text(value) for name, value in row.items()} for row in rows)
     return text.getvalue()
-
-
-def _cell(value: object) -> object:
-    """A spreadsheet would run a name such as `=1+1`. After an apostrophe, it is text."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
 
 
 def _tables(subject: Subject, explanation: Explanation) -> dict[str, list[Row]]:

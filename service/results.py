@@ -10,7 +10,6 @@ from ..case import Case
 from ..explainers import METHODS, Method
 from ..explanation import Explanation, HeteroExplanation
 from .cache import ResultCache, cache_key
-from .export import flat
 from .jobs import Priority, Report, Task
 from .subject import Subject
 from .workers import Workers, run_here
@@ -85,7 +84,7 @@ class Results:
         return METHODS[ask.method].cost == "instant" or self.has(ask)
 
     def explanation(self, ask: Ask, report: Report | None = None) -> Explanation:
-        return flat(self.whole(ask, report))
+        return self.whole(ask, report).flat
 
     def task(self, ask: Ask) -> Task[Explanation]:
         """`explanation`, for the job queue."""

@@ -7,8 +7,7 @@ from .scene import Scene
 
 def to_python(scene: Scene, sources: Mapping[str, str]) -> str:
     """`sources` holds what `gg.load` takes for each case, where that may be told."""
-    edited = any(pane.slot.variant for pane in scene.panes)
-    lines = ["import glassgraph as gg", *["from glassgraph.service.edits import what_if"] * edited, ""]
+    lines = ["import glassgraph as gg", ""]
     names = dict.fromkeys(str(pane.slot.drawn.view.case) for pane in scene.panes)
     variables = {name: "case" if at == 1 else f"case_{at}" for at, name in enumerate(names, 1)}
     for name, variable in variables.items():
@@ -19,7 +18,9 @@ def to_python(scene: Scene, sources: Mapping[str, str]) -> str:
         case, index = variables[str(slot.drawn.view.case)], repr(asked.index)
         if slot.variant:
             before = scene.panes[at - 2].slot.ask.subject.index
-            lines.append(f"edited, index = what_if({case}, {before!r}, {list(scene.subject.view.edits)!r})")
+            lines.append(
+                f"edited, index = gg.what_if({case}, {before!r}, {list(scene.subject.view.edits)!r})"
+            )
             case, index = "edited", "index"
         given = {"target": asked.target, "versus": asked.versus}
         keywords = {name: value for name, value in given.items() if value is not None} | slot.ask.settings

@@ -1,5 +1,6 @@
 """Which messages a model needs over a whole data set: the share that GraphMask keeps, broken down."""
 
+from itertools import compress, groupby
 from typing import Any, Literal
 
 import numpy as np
@@ -34,18 +35,27 @@ def _has(case: Case, attribute: str) -> bool:
 
 
 def _labels_roles(case: Case) -> bool:
-    return case.task == "node_classification" and _has(case, "predicate")
+    return (
+        case.task == "node_classification"
+        and isinstance(case.default_index, tuple)
+        and _has(case, "predicate")
+    )
 
 
 def _items(case: Case, settings: UsageSettings) -> list[Any]:
     indices = pool(case, settings.split)
-    if _labels_roles(case):
-        # Nine words in ten have no role, and need no message for that.
-        roles = case.predict_many(indices).argmax(1).tolist()
-        indices = [index for index, role in zip(indices, roles, strict=True) if role]
-        if not indices:
-            raise GlassgraphError("This study needs a predicted argument, and that split has none.")
-    return draw(indices, settings.count, settings.seed)
+    if not _labels_roles(case):
+        return draw(indices, settings.count, settings.seed)
+    # Nine words in ten have no role, and need no message for that.
+    sentences = [list(words) for _, words in groupby(indices, lambda index: index[0])]
+    arguments: list[Any] = []
+    for position in np.random.default_rng(settings.seed).permutation(len(sentences)):
+        arguments += compress(sentences[position], case.predict_many(sentences[position]).argmax(1).tolist())
+        if len(arguments) >= settings.count:
+            break
+    if not arguments:
+        raise GlassgraphError("This study needs a predicted argument, and that split has none.")
+    return sorted(arguments[: settings.count])
 
 
 def _types(case: Case, graph: Any, edges: Array) -> Array:

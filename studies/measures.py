@@ -19,7 +19,6 @@ from ..evaluation.ranks import midranks, rank_correlation
 from ..evaluation.truth import true_items, truth_scores
 from ..evaluation.verdict import is_seeded, reseeded
 from ..explanation import Explanation
-from .sampling import flat
 
 POINTS = 21
 RANDOM_ORDERS = 10
@@ -62,7 +61,10 @@ class Examination:
     def explain(self, entrant: Entrant, case: Case | None = None, **changes: Any) -> Explanation:
         given = {"target": self._question.target} if case else {}
         keywords = given | entrant.settings | changes
-        return flat((case or self.case).explain(self.index, entrant.method, progress=self._pulse, **keywords))
+        result: Explanation = (
+            (case or self.case).explain(self.index, entrant.method, progress=self._pulse, **keywords).flat
+        )
+        return result
 
     def why_unrankable(self, entrant: Entrant) -> str | None:
         """Says so if the entrant scores none of the items that are ranked here."""

@@ -72,11 +72,11 @@ class Report:
     def to_csv(self, table: str | None = None) -> str:
         frame = self[table or next(iter(self.tables))]
         words = frame.select_dtypes(exclude=["number", "bool"])
-        safe = frame.assign(**{name: words[name].map(_cell) for name in words})
-        return str(safe.rename(columns=_cell).to_csv(index=False, lineterminator="\n"))
+        safe = frame.assign(**{name: words[name].map(as_text) for name in words})
+        return str(safe.rename(columns=as_text).to_csv(index=False, lineterminator="\n"))
 
 
-def _cell(value: object) -> object:
+def as_text(value: object) -> object:
     """A spreadsheet would run a name such as `=1+1`. After an apostrophe, it is text."""
     if isinstance(value, tuple):
         value = ",".join(map(str, value))

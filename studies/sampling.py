@@ -10,7 +10,7 @@ from ..case import Case
 from ..engine.field import Progress
 from ..errors import GlassgraphError, unknown
 from ..explainers.method import Seed
-from ..explanation import Explanation, HeteroExplanation
+from ..explanation import Explanation
 from .study import StudySettings
 
 Count = Annotated[int, setting(ge=1, description="At most this many predictions, drawn at random.")]
@@ -61,17 +61,15 @@ def labelled(case: Case, settings: SampleSettings) -> dict[Any, Any]:
     return {indices[at]: found[at] for at in sorted(found)}
 
 
-def flat(explanation: Explanation | HeteroExplanation) -> Explanation:
-    return explanation.flat if isinstance(explanation, HeteroExplanation) else explanation
-
-
 def explain_all(
     case: Case, indices: Sequence[Any], method: str, progress: Progress, **settings: Any
 ) -> Iterator[Explanation]:
     """In batches, with progress between them."""
     for start in range(0, len(indices), _BLOCK):
         progress(start / len(indices))
-        yield from map(flat, case.explain_many(indices[start : start + _BLOCK], method, **settings))
+        yield from (
+            result.flat for result in case.explain_many(indices[start : start + _BLOCK], method, **settings)
+        )
 
 
 def stage(progress: Progress, start: float, stop: float) -> Progress:

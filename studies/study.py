@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from ..case import Case
 from ..engine.field import Progress
-from ..errors import GlassgraphError, unknown
+from ..errors import GlassgraphError
+from ..explainers.method import configured
 from .report import Report
 
 Need = Callable[[Case], str | None]
@@ -48,14 +49,7 @@ class Study:
             raise GlassgraphError(f"The {self.name} study {reason}.")
 
     def configure(self, given: Mapping[str, Any]) -> StudySettings:
-        try:
-            return self.settings(**given)
-        except ValidationError as error:
-            problem = error.errors()[0]
-        name = str(problem["loc"][0])
-        if problem["type"] == "extra_forbidden":
-            raise unknown(f"{self.name} setting", name, self.settings.model_fields)
-        raise GlassgraphError(f"{self.name} cannot take {name}={problem['input']!r}. {problem['msg']}.")
+        return configured(self.name, self.settings, given)
 
     def split(self, case: Case, settings: StudySettings, count: int = 1) -> list[list[Any]]:
         """At most `count` parts, which can be measured in any order and in any process."""
