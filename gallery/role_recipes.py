@@ -61,9 +61,7 @@ def _labeller(name: str, title: str, description: str, lstm: bool) -> Recipe:
         schedule=Schedule(epochs=6, learning_rate=4e-3, anneal=True, weight_decay=1e-6, batch_size=64),
         opening=lambda model, graphs: _OPENING,
         further_metrics=_argument_f1,
-        gates={"agreement": 0.97}
-        if lstm
-        else {"agreement": 0.96, "steps": 3600, "samples": 6000, "sparsity": 10},
+        gates={"agreement": 0.96, "steps": 3600, "samples": 6000, "sparsity": 10},
     )
     return replace(recipe, on_file=lambda path: replace(recipe, graphs=partial(_corpus, path)))
 

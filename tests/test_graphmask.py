@@ -271,7 +271,7 @@ def test_the_shipped_gates_agree_on_examples_that_they_never_saw(name, agreement
     assert case.has_gates
     if "test" not in case.splits:
         pytest.skip("the test split is not at hand")
-    examples = usage(case, count=1000)["examples"]
+    examples = usage(case, count=10_000)["examples"]
     assert (
         examples["agrees"].mean() >= agreement and examples["kept"].sum() < kept * examples["messages"].sum()
     )
