@@ -44,7 +44,7 @@ def race(
     ours(targets[0])
     theirs(targets[0])
     # In blocks, because each side would otherwise start from the caches that the other left.
-    size, timed, totals = max(len(targets) // 4, 1), targets[1:], [0.0, 0.0]
+    size, timed, totals = max(len(targets) // 12, 1), targets[1:], [0.0, 0.0]
     for start in range(0, len(timed), size):
         for side, work in enumerate((ours, theirs)):
             totals[side] += sum(seconds(work, target) for target in timed[start : start + size])

@@ -23,8 +23,8 @@ from .rows import Cut
 from .trace import Trace, as_recorded
 
 # Small graphs are recorded many at a time, so that a click only slices.
-_SHARD_NODES, _SHARD_GRAPHS, _SHARD_NUMBERS = 30_000, 2_048, 24_000_000
-_KEPT_TRACES = 192
+_SHARD_NODES, _SHARD_GRAPHS, _SHARD_NUMBERS = 30_000, 2_048, 64_000_000
+_KEPT_TRACES = 128
 
 
 @dataclass(frozen=True, slots=True)

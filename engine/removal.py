@@ -79,7 +79,7 @@ class Items:
             )
         return results
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def _masked(self, masks: Array) -> Array:
         field = self.field
         outputs = self._masker.outputs(**{self.over: torch.from_numpy(masks).to(field.device, field.dtype)})

@@ -41,13 +41,18 @@ class GateStore:
     def _weights(self) -> str:
         return weights_hash(self._binding)
 
-    def _path(self, node_type: str | None) -> Path:
-        name = hashlib.sha256(f"{self._examiner.identity} {node_type}".encode()).hexdigest()[:32]
-        return self._examiner.settings.gates / f"{name}.safetensors"
+    @cached_property
+    def _paths(self) -> dict[str | None, Path]:
+        """By predicted node type."""
+        digests = {
+            key: hashlib.sha256(f"{self._examiner.identity} {key}".encode()) for key in self._binding.first
+        }
+        folder = self._examiner.settings.gates
+        return {key: folder / f"{digest.hexdigest()[:32]}.safetensors" for key, digest in digests.items()}
 
     def _stored(self, trace: Trace) -> tuple[Gates, str] | None:
         """The gates and their file's hash. A file that is damaged, or for other weights, is passed over."""
-        for path in filter(None, (self._path(trace.node_type), self._given)):
+        for path in filter(None, (self._paths[trace.node_type], self._given)):
             try:
                 status = path.stat()
             except OSError:
@@ -140,7 +145,7 @@ class GateStore:
 
     def _adopt(self, gates: Gates, trace: Trace) -> None:
         try:
-            self._save(gates, trace, self._path(trace.node_type))
+            self._save(gates, trace, self._paths[trace.node_type])
             self._in_memory.pop((trace.node_type, DEFAULTS), None)
         except OSError as error:
             logger.warning("The gates cannot be stored, and last only until the program ends: %s", error)

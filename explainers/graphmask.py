@@ -1,6 +1,7 @@
 """GraphMask: gates that were fitted over a data set say, in one pass, which messages each layer needs."""
 
 import numpy as np
+import torch
 
 from ..engine.arrays import to_array
 from ..engine.field import Field
@@ -34,9 +35,11 @@ def graphmask(field: Field, settings: GateSettings) -> Scores:
             "The model passes other messages on this graph than on those that its gates were fitted to. "
             "Try erasure, which needs no gates."
         )
-    run = GatedRun(trace, field.program(with_ends))
-    field.check(field.explained(run.original))
-    logits, masked = run.decide(gates)
+    program = field.program(with_ends)
+    with torch.inference_mode():
+        run = GatedRun(trace, program)
+        field.check(field.explained(run.original))
+        logits, masked = run.decide(gates)
     table = np.full((trace.depth, len(field.edges) + len(field.nodes) + 1), -np.inf)
     # The gates may have read more messages than can reach the output.
     for own, each in zip(run.messages, logits, strict=True):
