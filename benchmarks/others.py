@@ -74,7 +74,7 @@ def _molecules(device: str) -> Iterator[Race]:
     def gradient(kind: Any, **options: Any) -> Any:
         return lambda i: kind(lambda x: output(i)(x[0])).attribute(graphs[i].x[None], target=0, **options)
 
-    same(case.explain(0, "gradient_x_input").feature_scores, gradient(InputXGradient)(0)[0])
+    same(case.explain(0, "gradient_x_input").feature_scores.to_dense(), gradient(InputXGradient)(0)[0])
     peers = [
         ("gradient_x_input", {}, gradient(InputXGradient), 100),
         ("integrated_gradients", {"edges": False}, gradient(IntegratedGradients, internal_batch_size=1), 12),

@@ -1,9 +1,10 @@
 """Cost against the size of the graph, and memory on a hub and on a dense, deep field."""
 
 import multiprocessing
-import resource
+import re
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import torch
 from timing import Race, race
@@ -44,6 +45,11 @@ def races(device: str) -> Iterator[Race]:
         )
 
 
+def _megabytes(line: str) -> float:
+    """From Linux's own account, since `getrusage` starts a child at its parent's peak."""
+    return int(re.findall(rf"{line}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
 def _peak_growth(shape: str, method: str, settings: dict[str, object]) -> float:
     torch.manual_seed(0)
     if shape == "hub":
@@ -51,9 +57,9 @@ def _peak_growth(shape: str, method: str, settings: dict[str, object]) -> float:
         case = _case(torch.cat([spokes, spokes.flip(0)], 1), torch.randn(5001, FEATURES), "cpu")
     else:
         case = _case(torch.randint(3000, (2, 90_000)), torch.randn(3000, FEATURES), "cpu", layers=4)
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    before = _megabytes("VmRSS")
     case.explain(0, method, **settings)
-    return (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+    return _megabytes("VmHWM") - before
 
 
 def memory() -> Iterator[str]:
