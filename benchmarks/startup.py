@@ -22,32 +22,39 @@ def _run(*words: str) -> float:
     )
 
 
-def _first_screen(page: Page, home: str) -> float:
-    servers = []
+def _first_screen(page: Page) -> float:
+    """With an empty cache."""
+    with tempfile.TemporaryDirectory() as home:
+        servers = []
 
-    def paint() -> None:
-        environment = os.environ | {"GLASSGRAPH_HOME": home}
-        servers.append(
-            subprocess.Popen(
-                [COMMAND, "serve", "--port", "0"],
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                text=True,
-                env=environment,
+        def paint() -> None:
+            environment = os.environ | {"GLASSGRAPH_HOME": home}
+            servers.append(
+                subprocess.Popen(
+                    [COMMAND, "serve", "--port", "0"],
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.DEVNULL,
+                    text=True,
+                    env=environment,
+                )
             )
-        )
-        page.goto(
-            next(word for line in servers[0].stdout or () for word in line.split() if word.startswith("http"))
-        )
-        page.wait_for_function(
-            "() => [...document.querySelectorAll('div')].some(d => d._cyreg?.cy.nodes().length)"
-        )
+            page.goto(
+                next(
+                    word
+                    for line in servers[0].stdout or ()
+                    for word in line.split()
+                    if word.startswith("http")
+                )
+            )
+            page.wait_for_function(
+                "() => [...document.querySelectorAll('div')].some(d => d._cyreg?.cy.nodes().length)"
+            )
 
-    try:
-        return seconds(paint)
-    finally:
-        servers[0].terminate()
-        servers[0].communicate()
+        try:
+            return seconds(paint)
+        finally:
+            servers[0].terminate()
+            servers[0].communicate()
 
 
 def races(device: str) -> Iterator[Race]:
@@ -63,7 +70,5 @@ def races(device: str) -> Iterator[Race]:
     )
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        with tempfile.TemporaryDirectory() as home:
-            first, *later = (_first_screen(browser.new_page(), home) for _ in range(1 + _RUNS))
-    yield Race("The first screen of `glassgraph serve`, with an empty cache", first, imports, 1 / 1.5)
-    yield Race("The same at later starts", statistics.median(later), imports, 1 / 1.5)
+        painted = statistics.median(_first_screen(browser.new_page()) for _ in range(_RUNS))
+    yield Race("The first screen of `glassgraph serve`, against the same", painted, imports, 1 / 1.5)

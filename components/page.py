@@ -55,7 +55,7 @@ def _top(app: Dash) -> html.Header:
 
 def connect(app: Dash, service: Service) -> None:
     app.index_string = app.index_string.replace("<html>", '<html lang="en">')
-    scripts.shrink(app, service.results.cache)
+    scripts.shrink(app)
     for module in PAGES.values():
         module.connect(app, service)
     app.clientside_callback(

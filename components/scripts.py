@@ -1,30 +1,28 @@
 """Keeps the first load small. Nearly all of it is the libraries' scripts, so each is compressed once."""
 
-import hashlib
+from functools import lru_cache
 
 import brotli
 from dash import Dash
 from flask import Response, request
-
-from ..service.cache import ResultCache
 
 SLOW_ABOVE_BYTES = 2**21
 """Quality 10 saves 6% over 9 and takes eight times as long, which for Plotly would be many seconds."""
 LARGEST_WINDOW = 24
 
 
+@lru_cache(maxsize=32)
 def _squeezed(script: bytes) -> bytes:
     quality = 9 if len(script) > SLOW_ABOVE_BYTES else 10
     return bytes(brotli.compress(script, quality=quality, lgwin=LARGEST_WINDOW))
 
 
-def shrink(app: Dash, cache: ResultCache) -> None:
+def shrink(app: Dash) -> None:
     @app.server.after_request  # type: ignore[untyped-decorator]
     def squeeze(response: Response) -> Response:
         is_library = "/_dash-component-suites/" in request.path and response.status_code == 200
         if is_library and request.accept_encodings["br"]:
-            script = response.get_data()
-            response.set_data(cache.fetch(hashlib.sha256(script).hexdigest(), lambda: _squeezed(script)))
+            response.set_data(_squeezed(response.get_data()))
             response.content_encoding = "br"
             response.vary.add("Accept-Encoding")
         return response
