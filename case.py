@@ -133,7 +133,7 @@ class Case:
         self._indexer = Indexer(self._binding, data, featurize, splits)
         self._examiner = Examiner(self._binding, self._indexer, class_names)
         self.class_names = self._examiner.class_names
-        self._gates = self._examiner.gates = GateStore(self._examiner, None if gates is None else Path(gates))
+        self._examiner.gates = GateStore(self._examiner, None if gates is None else Path(gates))
         self.default_index = (
             self._indexer.first() if default_index is None else self._indexer.normalise(default_index)
         )
@@ -141,10 +141,14 @@ class Case:
     def __repr__(self) -> str:
         return f"Case({self.name}, {self.task}, on {self.device})"
 
+    @property
+    def _gates(self) -> GateStore:
+        return cast(GateStore, self._examiner.gates)
+
     def with_data(self, data: Any, **keywords: Any) -> "Case":
         """The same model on other data, such as an edited graph. Node names and splits stay behind."""
         other = Case(self._binding.runner.model, data, self.task, **self._keywords | keywords)
-        other._gates = other._examiner.gates = self._gates
+        other._examiner.gates = self._gates
         return other
 
     def with_model(self, model: nn.Module, **keywords: Any) -> "Case":

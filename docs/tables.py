@@ -10,15 +10,8 @@ from glassgraph.explainers import METHODS
 DOCS = Path(__file__).parent
 sys.path.insert(0, str(DOCS.parent / "tests"))
 
-# Where these do not apply, the model lacks the very thing that they read.
-BY_NATURE = {
-    "cam",
-    "attention",
-    "excitation_backprop",
-    "contrastive_excitation_backprop",
-    "graph_lime",
-    "gcn_lrp",
-}
+import zoo  # noqa: E402
+from every_method import PARTIAL  # noqa: E402
 
 
 def methods() -> str:
@@ -32,8 +25,6 @@ def methods() -> str:
 
 
 def reports() -> dict[str, dict[str, str | None]]:
-    import zoo
-
     return {name: zoo.specimen(name).case().methods() for name in zoo.SPECIMENS}
 
 
@@ -43,23 +34,23 @@ def count(found: dict[str, dict[str, str | None]]) -> tuple[int, int]:
         reason
         for report in found.values()
         for name, reason in report.items()
-        if not reason or name not in BY_NATURE
+        if not reason or name not in PARTIAL
     ]
     return cells.count(None), len(cells)
 
 
 def models() -> str:
     found = reports()
-    columns = [name for name in METHODS if name in BY_NATURE and not name.startswith("contrastive")]
+    columns = [name for name in METHODS if name in PARTIAL and not name.startswith("contrastive")]
     working, counted = count(found)
     heads = " | ".join(f"`{name}`" for name in columns)
     rows = [
         f"{working:,} of {counted:,} cells give a result ({working / counted:.1%}).\n",
-        f"| Model | {heads} | The other {len(METHODS) - len(BY_NATURE)} methods |",
+        f"| Model | {heads} | The other {len(METHODS) - len(PARTIAL)} methods |",
         "|---" * (len(columns) + 2) + "|",
     ]
     for model, report in found.items():
-        refused = [f"`{name}`" for name, reason in report.items() if reason and name not in BY_NATURE]
+        refused = [f"`{name}`" for name, reason in report.items() if reason and name not in PARTIAL]
         marks = " | ".join("" if report[name] else "yes" for name in columns)
         rows.append(f"| {model} | {marks} | {'all but ' + ', '.join(refused) if refused else 'all'} |")
     return "\n".join(rows)

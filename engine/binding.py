@@ -23,7 +23,7 @@ from .rows import Cut
 from .trace import Trace, as_recorded
 
 # Small graphs are recorded many at a time, so that a click only slices.
-_SHARD_NODES, _SHARD_GRAPHS, _SHARD_NUMBERS = 30_000, 2_048, 64_000_000
+_MOST_NODES, _SHARD_GRAPHS, _SHARD_NUMBERS = 15_000, 2_048, 64_000_000
 _KEPT_TRACES = 128
 
 
@@ -103,11 +103,7 @@ class Binding:
     def _shard_size(self, first: Graph) -> int:
         """More than one only if one graph's part can be cut out of a batch's tape."""
         assert self.graphs is not None
-        if (
-            min(_SHARD_NODES // max(first.num_nodes, 1), len(self.graphs)) < 2
-            or first.typed
-            or self.trace.replayed.opaque
-        ):
+        if len(self.graphs) < 2 or first.num_nodes > _MOST_NODES or first.typed or self.trace.replayed.opaque:
             return 1
         positions = tuple(np.unique(np.linspace(0, len(self.graphs) - 1, 4).astype(int)).tolist())
         try:

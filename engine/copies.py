@@ -53,11 +53,14 @@ def halving(work: Callable[[], T]) -> T:
 
 
 def require_affordable(field: Field, program: Program, runs: int, setting: str) -> None:
-    limit, work = field.context.settings.max_work, runs * program.size
+    what = f"This needs {runs:,} runs on a field of {len(field.nodes):,} nodes:"
+    require_within(field.context.settings.max_work, runs * program.size, what, setting)
+
+
+def require_within(limit: int, work: int, what: str, remedy: str) -> None:
     if work > limit:
         raise GlassgraphError(
-            f"This needs {runs:,} runs on a field of {len(field.nodes):,} nodes: {work:.1e} values, and the "
-            f"limit is {limit:.1e}. {setting}, or raise GLASSGRAPH_MAX_WORK."
+            f"{what} {work:.1e} values, and the limit is {limit:.1e}. {remedy}, or raise GLASSGRAPH_MAX_WORK."
         )
 
 

@@ -18,14 +18,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..engine.arrays import to_tensor
-from ..engine.copies import BACKWARD_COST
+from ..engine.copies import BACKWARD_COST, require_within
 from ..engine.examiner import Examiner
 from ..engine.field import Progress
 from ..engine.lessons import Lesson, lessons
 from ..engine.messages import with_ends
 from ..engine.program import Program
 from ..engine.rows import Cut
-from ..errors import GlassgraphError
 from .gates import OPEN, THRESHOLD, GatedRun, Gates, expected_l0, sample_gates
 from .method import MethodSettings, Seed
 from .objectives import Likeness
@@ -111,15 +110,9 @@ def fit_gates(examiner: Examiner, node_type: str | None, settings: GateSettings,
     training, held_out = lessons(examiner, node_type, settings.samples, generator, with_ends, progress)
     trace = training[0][0][0]
     work = settings.steps * BACKWARD_COST * sum(own.plan(with_ends).size(cut) for own, cut in training[0])
-    if work > examiner.settings.max_work:
-        raise GlassgraphError(
-            f"Fitting the gates would compute {work:.1e} values, and the limit is "
-            f"{examiner.settings.max_work:.1e}. Lower `steps`, or raise GLASSGRAPH_MAX_WORK."
-        )
-    runs, validation = (
-        _Runs(examiner.settings.memory_mb * 2**20),
-        [part for each in held_out for part in each],
-    )
+    require_within(examiner.settings.max_work, work, "Fitting the gates would compute", "Lower `steps`")
+    runs = _Runs(examiner.settings.memory_mb * 2**20)
+    validation = [part for lesson in held_out for part in lesson]
     seen = torch.cat([run.original for lesson in training[:_SEEN] for run in runs(lesson)])
     likeness, gates = Likeness(seen, examiner.binding.classifies), Gates.untrained(trace, generator)
     best = checkpoint = _examine(gates, runs(validation), likeness)

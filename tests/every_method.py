@@ -9,6 +9,15 @@ QUICK = {
     "lime": {"samples": 40},
     "shapley": {"samples": 2},
 }
+# These apply to some architectures only, by their nature.
+PARTIAL = {
+    "cam",
+    "attention",
+    "excitation_backprop",
+    "contrastive_excitation_backprop",
+    "graph_lime",
+    "gcn_lrp",
+}
 SCORES = [
     "node_scores",
     "feature_scores",

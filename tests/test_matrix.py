@@ -5,21 +5,12 @@ import functools
 import pytest
 import torch
 import zoo
-from every_method import QUICK, flat, scores_of
+from every_method import PARTIAL, QUICK, flat, scores_of
 from oracles import close, input_gradient, on_edges, on_nodes
 
 import glassgraph as gg
 from glassgraph.explainers import METHODS
 
-# These apply to some architectures only, by their nature.
-PARTIAL = {
-    "cam",
-    "attention",
-    "excitation_backprop",
-    "contrastive_excitation_backprop",
-    "graph_lime",
-    "gcn_lrp",
-}
 # A clipped map may be empty.
 CLIPPED = {
     "grad_cam",
