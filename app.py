@@ -9,6 +9,7 @@ from dash import Dash, _dash_renderer
 
 from glassgraph.case import Case
 from glassgraph.components import page
+from glassgraph.components.checking import CheckedDash
 from glassgraph.errors import GlassgraphError
 from glassgraph.service.service import Service
 from glassgraph.web.api import Api
@@ -24,13 +25,14 @@ def create_app(cases: Sequence[Case | str] | Service = (), token: str | None = N
     service = cases if isinstance(cases, Service) else Service(cases, deployed=True)
     # Dash loads React 18 by default, on which the Mantine components draw a blank page.
     _dash_renderer._set_react_version("19.2.4")
-    app = Dash(
+    app = CheckedDash(
         __name__,
         title="Glassgraph",
         update_title="",
         assets_folder=str(Path(__file__).with_name("assets")),
         compress=True,
         url_base_pathname=service.settings.prefix,
+        prevent_initial_callbacks=True,
         enable_mcp=False,
     )
     app.index_string = app.index_string.replace(

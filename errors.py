@@ -2,6 +2,10 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class GlassgraphError(Exception):
@@ -15,3 +19,12 @@ def unknown(what: str, name: object, known: Iterable[str]) -> GlassgraphError:
     hint = f" Did you mean {close[0]!r}?" if close else ""
     remedy = f"Choose from: {', '.join(choices)}." if choices else "There is none to choose from."
     return GlassgraphError(f"Unknown {what} {name!r}.{hint} {remedy}")
+
+
+def invalid_request(error: "ValidationError") -> GlassgraphError:
+    """The refusal for what a browser or a client sent. It names the field, and never repeats the value."""
+    problem = error.errors()[0]
+    field = next((part for part in problem["loc"] if isinstance(part, str)), "")[:60]
+    return GlassgraphError(
+        f"The request's {repr(field) if field else 'body'} is not valid. {problem['msg']}."
+    )

@@ -9,7 +9,8 @@ from ..explainers.method import find
 from ..service.evidence import Evidence
 from ..service.service import Service
 from .navigation import link
-from .widgets import Painted, bars, evidence_for, guarded, note, number
+from .sent import Painted
+from .widgets import bars, evidence_for, guarded, note, number
 
 MOST_NAMED = 5
 
@@ -19,7 +20,7 @@ def layout() -> html.Div:
 
 
 def connect(app: Dash, service: Service) -> None:
-    @app.callback(Output("accounts", "children"), Input("painted", "data"), prevent_initial_call=True)
+    @app.callback(Output("accounts", "children"), Input("painted", "data"))
     def show(painted: Painted) -> Any:
         return guarded(lambda: _sections(evidence_for(service, painted)))
 
@@ -28,11 +29,7 @@ def _sections(evidence: Evidence) -> list[html.Section]:
     sections = []
     if group := evidence.subject.view.group:
         joint = guarded(lambda: bars(evidence.joint_relevance()))
-        names = ", ".join(
-            evidence.directory.short_title(node)
-            for node in group[:MOST_NAMED]
-            if node < evidence.directory.graph.num_nodes
-        )
+        names = ", ".join(map(evidence.directory.short_title, evidence.directory.among(group[:MOST_NAMED])))
         remark = f"{len(group)} chosen: {names}{'…' * (len(group) > MOST_NAMED)}"
         sections.append(_section("Joint relevance", link("Clear", group=[]), joint, remark))
     for method, paths in evidence.kept_paths().items():

@@ -6,7 +6,8 @@ from ..explainers.method import find
 from ..service.evidence import Evidence
 from ..service.service import Service
 from .figures import PANE_COLOURS, Figure, chart, figure, guarded_figure, named_ticks, notice, plain
-from .widgets import Painted, card, evidence_for, note
+from .sent import Painted
+from .widgets import card, evidence_for, note
 
 
 def layout() -> html.Section:
@@ -18,7 +19,7 @@ def layout() -> html.Section:
 
 
 def connect(app: Dash, service: Service) -> None:
-    @app.callback(Output("contributions", "figure"), Input("painted", "data"), prevent_initial_call=True)
+    @app.callback(Output("contributions", "figure"), Input("painted", "data"))
     def show(painted: Painted) -> Figure:
         return guarded_figure(lambda: _figure(evidence_for(service, painted)))
 

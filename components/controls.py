@@ -130,8 +130,4 @@ def _choice(default: str, labels: Mapping[Any, str], value: int | str | None) ->
 
 
 def connect(app: Dash, service: Service) -> None:
-    app.clientside_callback(
-        ClientsideFunction("glassgraph", "steer"),
-        *(Input(id, "value") for id in FIELDS),
-        prevent_initial_call=True,
-    )
+    app.clientside_callback(ClientsideFunction("glassgraph", "steer"), *(Input(id, "value") for id in FIELDS))

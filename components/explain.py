@@ -24,22 +24,8 @@ from . import (
 )
 
 VIEWS = [
-    accounts,
-    contributions,
-    controls,
-    features,
-    finder,
-    internals,
-    intrinsic,
-    keep,
-    occlusion,
-    panes,
-    prediction,
-    report,
-    settings_form,
-    texts,
-    verdicts,
-    what_if,
+    *(accounts, contributions, controls, features, finder, internals, intrinsic, keep),
+    *(occlusion, panes, prediction, report, settings_form, texts, verdicts, what_if),
 ]
 
 
@@ -75,12 +61,7 @@ def connect(app: Dash, service: Service) -> None:
     for view in VIEWS:
         view.connect(app, service)
 
-    @app.callback(
-        Output("description", "children"),
-        Output("device", "children"),
-        Input("opened", "data"),
-        prevent_initial_call=True,
-    )
+    @app.callback(Output("description", "children"), Output("device", "children"), Input("opened", "data"))
     def describe(name: str) -> tuple[str, str]:
         case = service.cases.open(name)
         return case.description, str(case.device).upper()

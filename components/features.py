@@ -8,7 +8,8 @@ from ..explainers.method import find
 from ..service.evidence import Evidence
 from ..service.jobs import message_for
 from ..service.service import Service
-from .widgets import Painted, bars, card, evidence_for, note, small_select
+from .sent import Number, Painted
+from .widgets import bars, card, evidence_for, note, small_select
 
 
 def layout() -> html.Section:
@@ -23,19 +24,16 @@ def connect(app: Dash, service: Service) -> None:
         Output("feature-node", "value"),
         Input("painted", "data"),
         Input("feature-node", "value"),
-        prevent_initial_call=True,
     )
-    def show(painted: Painted, chosen: str | None) -> tuple[Any, list[dict[str, str]], str | None]:
+    def show(painted: Painted, chosen: Number | None) -> tuple[Any, list[dict[str, str]], str | None]:
         try:
             evidence = evidence_for(service, painted)
-            node = (
-                int(chosen)
-                if chosen and "painted.data" not in ctx.triggered_prop_ids
-                else evidence.leading_node()
-            )
+            drawn = evidence.directory.among(painted.nodes)
+            stays = chosen in drawn and "painted.data" not in ctx.triggered_prop_ids
+            node = chosen if stays else evidence.leading_node()
             if node is None:
                 return note("No pane has finished."), [], None
-            options = [{"value": str(id), "label": evidence.directory.title(id)} for id in painted["nodes"]]
+            options = [{"value": str(id), "label": evidence.directory.title(id)} for id in drawn]
             return _columns(evidence, node), options, str(node)
         except Exception as error:
             return html.P(message_for(error), className="refusal"), [], None

@@ -19,7 +19,8 @@ from ..service.selection import Filters, common_classes, select
 from ..service.service import Service
 from .find_table import CLASS_COLOURS, matrix, noun, refine, summary, table
 from .job_panel import JobPanel, Started
-from .navigation import Shown, shown
+from .navigation import shown
+from .sent import Shown
 from .widgets import card, note, refusal, small_select
 
 LAYOUTS = JobPanel("find-layouts")
@@ -82,9 +83,7 @@ def layout() -> list[Any]:
 
 def connect(app: Dash, service: Service) -> None:
     def browser(name: str, *dependencies: Any) -> None:
-        app.clientside_callback(
-            ClientsideFunction("glassgraph", name), *dependencies, prevent_initial_call=True
-        )
+        app.clientside_callback(ClientsideFunction("glassgraph", name), *dependencies)
 
     browser("filter", *(Input(f"find-{name}", "value") for name in CONTROLS))
     browser("arrive", shown("find"), State("find-case", "data"))
@@ -104,12 +103,11 @@ def connect(app: Dash, service: Service) -> None:
         Output("find-chips", "children"),
         Output("find-chosen", "data"),
         shown("find"),
-        prevent_initial_call=True,
     )
     def show(page: Shown) -> tuple[Any, ...]:
         clear = refine("Clear the filters", **dict.fromkeys(Filters.model_fields))
         try:
-            case, filters = service.cases.open(page["case"]), Filters.read(page["state"])
+            case, filters = service.cases.open(page.case), Filters.read(page.state)
             selection = select(case, filters, lambda name: maps_of(case).get(name))
         except Exception as error:
             return refusal(message_for(error)), no_update, no_update, "", clear, no_update
@@ -125,7 +123,7 @@ def connect(app: Dash, service: Service) -> None:
             not counted,
             summary(case, selection),
             [*_chips(case, filters), clear if filters != Filters() else None],
-            {"case": page["case"], "rows": chosen[:-1].tobytes().decode(), "region": filters.region},
+            {"case": page.case, "rows": chosen[:-1].tobytes().decode(), "region": filters.region},
         )
 
     def start(name: str) -> Started:

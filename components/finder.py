@@ -1,15 +1,17 @@
 """Find what to explain: search the case's nodes or graphs, or type an index or a SMILES."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import dash_mantine_components as dmc
 from dash import ClientsideFunction, Dash, Input, Output, State, html
+from pydantic import Field
 
 from ..case import Case
 from ..service.indices import format_index
 from ..service.predictions import LONGEST_SEARCH, suggestions
 from ..service.service import Service
 from .navigation import link
+from .sent import LONGEST_ADDRESS
 from .widgets import action, guarded, note
 
 
@@ -20,29 +22,17 @@ def layout() -> list[Any]:
 
 
 def connect(app: Dash, service: Service) -> None:
-    app.clientside_callback(
-        ClientsideFunction("glassgraph", "submit"), Input("search", "n_submit"), prevent_initial_call=True
-    )
+    app.clientside_callback(ClientsideFunction("glassgraph", "submit"), Input("search", "n_submit"))
 
-    @app.callback(
-        Output("search", "placeholder"),
-        Output("search", "value"),
-        Input("opened", "data"),
-        prevent_initial_call=True,
-    )
+    @app.callback(Output("search", "placeholder"), Output("search", "value"), Input("opened", "data"))
     def invite(name: str) -> tuple[str, str]:
         case = service.cases.open(name)
         if case.featurize is not None:
             return "A name, or a SMILES and Enter", ""
         return f"Search, or type {format_index(case.default_index)} and Enter", ""
 
-    @app.callback(
-        Output("listing", "children"),
-        Input("search", "value"),
-        State("opened", "data"),
-        prevent_initial_call=True,
-    )
-    def suggest(search: str, name: str | None) -> Any:
+    @app.callback(Output("listing", "children"), Input("search", "value"), State("opened", "data"))
+    def suggest(search: Annotated[str, Field(max_length=LONGEST_ADDRESS)], name: str | None) -> Any:
         if name is None or not search.strip():
             return None
         return guarded(lambda: _table(service.cases.open(name), search[:LONGEST_SEARCH]))

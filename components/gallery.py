@@ -9,7 +9,8 @@ from ..errors import GlassgraphError
 from ..service.cases import Offer
 from ..service.keeping import picture_of
 from ..service.service import Service
-from .navigation import Shown, link, shown
+from .navigation import link, shown
+from .sent import Shown
 from .widgets import note, picture
 
 
@@ -47,6 +48,6 @@ def connect(app: Dash, service: Service) -> None:
         words = [html.Strong(offer.title), html.Span(offer.description, className="muted"), download]
         return link([picture_for(name, offer), *words], "tile", page="explain", case=name)
 
-    @app.callback(Output("tiles", "children"), shown("gallery"), prevent_initial_call=True)
+    @app.callback(Output("tiles", "children"), shown("gallery"))
     def show(_page: Shown) -> list[html.Button]:
         return [tile(name, offer) for name, offer in service.cases.offers.items()]

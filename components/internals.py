@@ -10,7 +10,8 @@ from ..service.internals import Choice, Matrix, activation_map, weight_map
 from ..service.jobs import message_for
 from ..service.service import Service
 from .figures import DIVERGING, Figure, axis_title, chart, figure, named_ticks, notice, plain
-from .widgets import Painted, card, small_select
+from .sent import Painted
+from .widgets import card, small_select
 
 
 def layout() -> html.Div:
@@ -30,12 +31,10 @@ def layout() -> html.Div:
 
 def connect(app: Dash, service: Service) -> None:
     def activations(painted: Painted, layer: str | None) -> Choice:
-        return activation_map(
-            service.results.cache, service.subject(painted["view"]), layer, painted["nodes"]
-        )
+        return activation_map(service.results.cache, service.subject(painted.view), layer, painted.nodes)
 
     def weights(painted: Painted, layer: str | None) -> Choice:
-        return weight_map(service.subject(painted["view"]), layer)
+        return weight_map(service.subject(painted.view), layer)
 
     _connect(app, "activations", activations, "node", "channel")
     _connect(app, "weights", weights, "row", "column")
@@ -52,7 +51,6 @@ def _connect(
         Input("painted", "data"),
         Input("tabs", "value"),
         Input(f"{id}-layer", "value"),
-        prevent_initial_call=True,
     )
     def show(
         painted: Painted | None, tab: str, layer: str | None

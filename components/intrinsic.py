@@ -9,7 +9,8 @@ from dash.exceptions import PreventUpdate
 from ..service.intrinsic import Step, linear_account, tree_account
 from ..service.service import Service
 from ..service.subject import Subject
-from .widgets import Painted, bars, card, guarded, note, number
+from .sent import Painted
+from .widgets import bars, card, guarded, note, number
 
 TITLES = {"linear-model": "Linear model on propagated features", "decision-tree": "Decision tree"}
 
@@ -29,13 +30,11 @@ def connect(app: Dash, service: Service) -> None:
 
 
 def _connect(app: Dash, service: Service, id: str, render: Callable[[Subject], list[Any]]) -> None:
-    @app.callback(
-        Output(id, "children"), Input("painted", "data"), Input("tabs", "value"), prevent_initial_call=True
-    )
+    @app.callback(Output(id, "children"), Input("painted", "data"), Input("tabs", "value"))
     def show(painted: Painted | None, tab: str) -> Any:
         if tab != "intrinsic" or painted is None:
             raise PreventUpdate
-        return guarded(lambda: render(service.subject(painted["view"])))
+        return guarded(lambda: render(service.subject(painted.view)))
 
 
 def _head(answer: str, agreement: str) -> html.Div:

@@ -11,6 +11,8 @@ from dash.exceptions import PreventUpdate
 
 from ..service.jobs import Job, UnknownJob, message_for
 from ..service.service import Service
+from .checking import checked
+from .sent import Clicks, Sent
 from .widgets import guarded, note, refusal
 
 POLL_MS = 300
@@ -24,6 +26,10 @@ class Started:
     show: Callable[[Any], Any]
     """Turns the job's result into what the panel shows."""
     label: str = "Working"
+
+
+class Begun(Sent):
+    ticket: str
 
 
 class JobPanel:
@@ -51,7 +57,7 @@ class JobPanel:
 
     def connect(self, app: Dash, service: Service, start: Callable[..., Any], *values: Input | State) -> None:
         """`start(*values)` returns `Started`, or else what to show at once. It may raise."""
-        id = self.id
+        id, start = self.id, checked(start)
         shows: dict[str, tuple[str, Callable[[Any], Any]]] = {}
 
         def answer(ticket: str) -> dict[str, Any]:
@@ -75,14 +81,13 @@ class JobPanel:
             say = note if progress.state == "cancelled" else refusal
             return {"ticket": ticket, "content": say(progress.message or "")}
 
-        def cancel(begun: dict[str, Any] | None) -> None:
+        @checked
+        def cancel(begun: Begun | None) -> None:
             with suppress(UnknownJob):
-                service.jobs.find((begun or {}).get("ticket")).cancel()
+                service.jobs.find(begun and begun.ticket).cancel()
 
-        @app.callback(
-            Output(f"{id}-begun", "data"), *values, State(f"{id}-begun", "data"), prevent_initial_call=True
-        )
-        def begin(*given: Any) -> dict[str, Any]:
+        @app.callback(Output(f"{id}-begun", "data"), *values, State(f"{id}-begun", "data"))
+        def begin(*given: object) -> dict[str, Any]:
             try:
                 outcome = start(*given[:-1])
             except PreventUpdate:
@@ -103,12 +108,11 @@ class JobPanel:
             Input(f"{id}-clock", "n_intervals"),
             Input(f"{id}-cancel", "n_clicks"),
             State(f"{id}-begun", "data"),
-            prevent_initial_call=True,
         )
-        def poll(_ticks: int, _clicks: int, begun: dict[str, Any] | None) -> Any:
+        def poll(_ticks: Clicks, _clicks: Clicks, begun: Begun | None) -> Any:
             if f"{id}-cancel.n_clicks" in ctx.triggered_prop_ids:
                 cancel(begun)
-            return answer(str(begun.get("ticket"))) if begun else no_update
+            return answer(begun.ticket) if begun else no_update
 
         app.clientside_callback(
             ClientsideFunction("glassgraph", "showJob"),
@@ -121,5 +125,4 @@ class JobPanel:
             Input(f"{id}-begun", "data"),
             Input(f"{id}-polled", "data"),
             State(f"{id}-clock", "n_intervals"),
-            prevent_initial_call=True,
         )

@@ -2,15 +2,18 @@
 
 import re
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import dash_mantine_components as dmc
 from dash import ClientsideFunction, Dash, Input, dcc, html, set_props
+from pydantic import Field
 
 from ..service.jobs import Task
 from ..service.keeping import MEDIA_TYPES, keep
 from ..service.service import Service
+from ..service.view import View
 from .job_panel import JobPanel, Started
+from .sent import Sent
 from .widgets import action, note
 
 PANEL = JobPanel("kept")
@@ -23,6 +26,11 @@ CHOICES = {
     "html": ("HTML report", "One file, with the figure and the verdicts"),
     "py": ("Python", "The lines that reproduce the numbers"),
 }
+
+
+class Asked(Sent):
+    view: View
+    form: Annotated[str, Field(max_length=8)]
 
 
 def button() -> html.Button:
@@ -46,14 +54,10 @@ def layout() -> html.Div:
 
 
 def connect(app: Dash, service: Service) -> None:
-    app.clientside_callback(
-        ClientsideFunction("glassgraph", "save"), Input("keep-made", "data"), prevent_initial_call=True
-    )
+    app.clientside_callback(ClientsideFunction("glassgraph", "save"), Input("keep-made", "data"))
 
-    def start(asked: dict[str, Any]) -> Started | None:
-        if "view" not in asked:
-            return None
-        subject, wanted = service.subject(asked["view"]), str(asked["form"])
+    def start(asked: Asked) -> Started:
+        subject, wanted = service.subject(asked.view), asked.form
         form = "svg" if wanted == "png" else wanted
         name = "-".join(re.findall(r"[a-z0-9]+", f"{subject.view.case} {subject.view.index}".lower()))[:60]
 
@@ -62,10 +66,10 @@ def connect(app: Dash, service: Service) -> None:
                 copy = action("Copy the code", "copyCode", "toggle")
                 return [html.Pre(text, id="keep-code", className="code", tabIndex=0), html.Div(copy)]
             file = {"name": f"{name or 'view'}.{wanted}", "type": MEDIA_TYPES[form], "text": text}
-            set_props("keep-made", {"data": file | {"sent": asked.get("sent")}})
+            set_props("keep-made", {"data": file | {"sent": asked.sent}})
             return note(f"Saved {file['name']} with your downloads.")
 
-        task = Task(partial(keep, service, subject, form), priority="slow", label=f"export as {form[:8]}")
+        task = Task(partial(keep, service, subject, form), priority="slow", label=f"export as {form}")
         return Started(service.jobs.submit(task), hand_over, "Preparing")
 
     PANEL.connect(app, service, start, Input("keep-asked", "data"))

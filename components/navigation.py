@@ -1,7 +1,7 @@
 """The pages, and how a view follows the address or leads to another. assets/address.js does the moving."""
 
 import json
-from typing import Any, TypedDict
+from typing import Any
 
 from dash import Input, dcc, html, set_props
 
@@ -14,16 +14,6 @@ TITLES = {
     "studies": "Studies",
     "open": "Open your data",
 }
-
-
-class Shown(TypedDict):
-    """What a page is to show. All of it comes from the browser."""
-
-    case: str
-    view: dict[str, Any]
-    """For `service.subject`."""
-    state: dict[str, str]
-    """The page's own part of the address: `find-sort=error` is `{"sort": "error"}`."""
 
 
 def shown(page: str) -> Input:

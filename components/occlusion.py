@@ -9,8 +9,9 @@ from ..service.results import Ask
 from ..service.service import Service
 from ..service.verdicts import Hearing
 from .figures import PANE_COLOURS, Figure, chart, guarded_figure, notice
+from .sent import Painted
 from .verdicts import curves_figure, pane_title
-from .widgets import Painted, asks_for, card, note, small_select
+from .widgets import asks_for, card, note, small_select
 
 
 def layout() -> html.Section:
@@ -32,7 +33,6 @@ def connect(app: Dash, service: Service) -> None:
         Input("painted", "data"),
         Input("occlusion-over", "value"),
         Input("occlusion-removal", "value"),
-        prevent_initial_call=True,
     )
     def show(painted: Painted, over: Over, removal: Removal) -> Figure:
         return guarded_figure(lambda: _figure(service, asks_for(service, painted), over, removal))

@@ -58,6 +58,4 @@ def connect(app: Dash, service: Service) -> None:
     scripts.shrink(app)
     for module in PAGES.values():
         module.connect(app, service)
-    app.clientside_callback(
-        ClientsideFunction("glassgraph", "go"), Input("go", "data"), prevent_initial_call=True
-    )
+    app.clientside_callback(ClientsideFunction("glassgraph", "go"), Input("go", "data"))

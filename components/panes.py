@@ -12,6 +12,7 @@ from ..service.service import Service
 from ..service.view import MOST_PANES, NODE_COUNTS
 from . import controls
 from .pane_styles import STYLESHEET
+from .sent import SceneRequest
 from .widgets import action
 
 
@@ -86,19 +87,19 @@ def _pane(number: int) -> html.Section:
 
 
 def connect(app: Dash, service: Service) -> None:
-    app.clientside_callback(ClientsideFunction("glassgraph", "start"), Input("panes", "id"))
     app.clientside_callback(
-        ClientsideFunction("glassgraph", "receive"), Input("answer", "data"), prevent_initial_call=True
+        ClientsideFunction("glassgraph", "start"), Input("panes", "id"), prevent_initial_call=False
     )
+    app.clientside_callback(ClientsideFunction("glassgraph", "receive"), Input("answer", "data"))
 
-    @app.callback(Output("answer", "data"), Input("request", "data"), prevent_initial_call=True)
-    def answer(sent: dict[str, Any]) -> dict[str, Any]:
+    @app.callback(Output("answer", "data"), Input("request", "data"))
+    def answer(sent: SceneRequest) -> dict[str, Any]:
         try:
-            request = Request(str(sent["tab"])[:64], int(sent["serial"]), sent.get("cancel"))
-            content: dict[str, Any] = {"scene": _scene(service, service.scene(sent["view"], request))}
+            request = Request(sent.tab, sent.serial, sent.cancel)
+            content: dict[str, Any] = {"scene": _scene(service, service.scene(sent.view, request))}
         except Exception as error:
             content = {"error": message_for(error)}
-        return content | {"serial": sent.get("serial"), "sent": sent.get("sent")}
+        return content | {"serial": sent.serial, "sent": sent.sent}
 
 
 def _scene(service: Service, scene: Scene) -> dict[str, Any]:

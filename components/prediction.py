@@ -9,7 +9,8 @@ from ..service.service import Service
 from ..service.subject import Subject
 from . import controls
 from .navigation import link
-from .widgets import Painted, bars, guarded, note
+from .sent import Painted
+from .widgets import bars, guarded, note
 
 MOST_CLASSES = 4
 
@@ -22,9 +23,9 @@ def layout() -> html.Section:
 
 
 def connect(app: Dash, service: Service) -> None:
-    @app.callback(Output("prediction", "children"), Input("painted", "data"), prevent_initial_call=True)
+    @app.callback(Output("prediction", "children"), Input("painted", "data"))
     def show(painted: Painted) -> Any:
-        return guarded(lambda: _summary(service.subject(painted["view"])))
+        return guarded(lambda: _summary(service.subject(painted.view)))
 
 
 def _summary(subject: Subject) -> list[Any]:

@@ -14,14 +14,11 @@ def layout() -> html.Div:
 
 
 def connect(app: Dash, service: Service) -> None:
-    @app.callback(
-        Output("report", "children"),
-        Input("opened", "data"),
-        Input("tabs", "value"),
-        prevent_initial_call=True,
-    )
-    def show(name: str, tab: str) -> Any:
-        return guarded(lambda: _table(verdicts(service.cases.open(name)))) if tab == "methods" else None
+    @app.callback(Output("report", "children"), Input("opened", "data"), Input("tabs", "value"))
+    def show(name: str | None, tab: str) -> Any:
+        if name is None or tab != "methods":
+            return None
+        return guarded(lambda: _table(verdicts(service.cases.open(name))))
 
 
 def _table(found: list[Verdict]) -> html.Table:

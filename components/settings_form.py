@@ -4,6 +4,7 @@ from typing import Any
 
 import dash_mantine_components as dmc
 from dash import ALL, ClientsideFunction, Dash, Input, Output, State, ctx, dcc, html, no_update
+from pydantic import Field
 
 from ..engine.indexing import whole_number
 from ..errors import GlassgraphError
@@ -13,8 +14,14 @@ from ..service.indices import class_choices
 from ..service.methods import Setting, changed_settings, declared_settings, traits
 from ..service.service import Service
 from ..service.subject import Subject
-from ..service.view import PaneView, setting_text
+from ..service.view import MOST_PANES, PaneView, View, setting_text
+from .sent import Clicks, Ids, Sent, Values, filled
 from .widgets import note
+
+
+class Asked(Sent):
+    view: View
+    entry: int = Field(ge=1, le=MOST_PANES)
 
 
 def layout() -> html.Div:
@@ -43,9 +50,7 @@ def layout() -> html.Div:
 
 def connect(app: Dash, service: Service) -> None:
     app.clientside_callback(
-        ClientsideFunction("glassgraph", "applySettings"),
-        Input("settings-chosen", "data"),
-        prevent_initial_call=True,
+        ClientsideFunction("glassgraph", "applySettings"), Input("settings-chosen", "data")
     )
 
     @app.callback(
@@ -54,9 +59,8 @@ def connect(app: Dash, service: Service) -> None:
         Output("settings-body", "children"),
         Output("settings-error", "children"),
         Input("settings-asked", "data"),
-        prevent_initial_call=True,
     )
-    def show(asked: dict[str, Any]) -> tuple[bool, str, list[Any], str]:
+    def show(asked: Asked) -> tuple[bool, str, list[Any], str]:
         subject, name, own = _pane(service, asked)
         method, current = find(name), pane_ask(subject, name, subject.view, own).settings
         fields = [
@@ -84,11 +88,19 @@ def connect(app: Dash, service: Service) -> None:
         State({"setting": ALL}, "value"),
         State({"own": ALL}, "id"),
         State({"own": ALL}, "value"),
-        prevent_initial_call=True,
     )
-    def apply(_apply: int, _reset: int, asked: dict[str, Any], *form: Any) -> tuple[Any, bool, str]:
-        applied = ctx.triggered_id == "settings-apply"
-        given, own = (_filled("setting", *form[:2]), _filled("own", *form[2:])) if applied else ({}, {})
+    def apply(
+        _apply: Clicks,
+        _reset: Clicks,
+        asked: Asked,
+        ids: Ids,
+        values: Values,
+        own_ids: Ids,
+        own_values: Values,
+    ) -> tuple[Any, bool, str]:
+        given, own = filled("setting", ids, values), filled("own", own_ids, own_values)
+        if ctx.triggered_id == "settings-reset":
+            given, own = {}, {}
         try:
             subject, method, _ = _pane(service, asked)
             settings = changed_settings(method, given)
@@ -96,17 +108,12 @@ def connect(app: Dash, service: Service) -> None:
             slots_of(service.subject(alone), service.subject)
         except GlassgraphError as error:
             return no_update, True, str(error)
-        return {"entry": asked["entry"], "own": own, "settings": settings, "sent": asked["sent"]}, False, ""
+        return {"entry": asked.entry, "own": own, "settings": settings, "sent": asked.sent}, False, ""
 
 
-def _filled(kind: str, ids: list[dict[str, str]], values: list[Any]) -> dict[str, Any]:
-    """An emptied field means the default."""
-    return {id[kind]: value for id, value in zip(ids, values, strict=True) if value not in ("", None)}
-
-
-def _pane(service: Service, asked: dict[str, Any]) -> tuple[Subject, str, PaneView]:
-    subject = service.subject(asked["view"])
-    position = whole_number(asked["entry"] - 1, len(subject.view.methods), "pane")
+def _pane(service: Service, asked: Asked) -> tuple[Subject, str, PaneView]:
+    subject = service.subject(asked.view)
+    position = whole_number(asked.entry - 1, len(subject.view.methods), "pane")
     return subject, subject.view.methods[position], subject.view.panes.get(position + 1, PaneView())
 
 

@@ -1,11 +1,13 @@
 """The Studies page. Its list and its forms come from the studies' declarations."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import dash_mantine_components as dmc
 from dash import ALL, Dash, Input, Output, State, ctx, dcc, html
 from dash.exceptions import PreventUpdate
+from pydantic import BaseModel, Field
 
+from ..engine.indexing import whole_number
 from ..errors import GlassgraphError
 from ..service import studies
 from ..service.methods import Setting, declared_settings
@@ -14,12 +16,35 @@ from ..service.view import setting_text
 from ..studies import STUDIES, Report, Study, applicable, find
 from . import navigation, study_report
 from .job_panel import JobPanel, Started
-from .navigation import Shown
+from .sent import MOST_FIELDS, Clicks, Ids, Sent, Shown, Values, filled
 from .widgets import guarded, note
 
 PANEL = JobPanel("study")
 # Choosing a study clears the address of the settings of the one before.
 CLEARED = dict.fromkeys(name for study in STUDIES.values() for name in study.settings.model_fields)
+
+
+class Asked(Sent):
+    """The study whose report is on the page."""
+
+    case: str
+    name: str
+    given: Annotated[dict[str, Any], Field(max_length=MOST_FIELDS)]
+
+    def report(self, service: Service) -> Report:
+        return studies.finished(service, self.case, self.name, self.given)
+
+
+class Point(BaseModel):
+    customdata: object = None
+    """The row of the chart's table."""
+
+
+class Click(BaseModel):
+    points: Annotated[list[Point], Field(min_length=1)]
+
+
+OneAsked = Annotated[list[Asked], Field(max_length=1)]
 
 
 def layout() -> html.Div:
@@ -52,35 +77,33 @@ def connect(app: Dash, service: Service) -> None:
         Output("study-form", "hidden"),
         Output("study-behind", "opened"),
         navigation.shown("studies"),
-        prevent_initial_call=True,
     )
     def show(shown: Shown) -> tuple[Any, ...]:
         try:
-            case = service.cases.open(shown["case"])
+            case = service.cases.open(shown.case)
         except GlassgraphError:
             raise PreventUpdate from None
-        obstacles, name = applicable(case), shown["state"].get("name")
+        obstacles, name = applicable(case), shown.state.get("name")
         ordered = sorted(STUDIES.values(), key=lambda study: bool(obstacles[study.name]))
         entries = [_entry(study, obstacles[study.name], study.name == name) for study in ordered]
         if name not in STUDIES:
             words = f"Choose a study. Each is computed from {case.name}'s own model and data."
             return entries, [html.H2("Studies"), note(words)], [], True, False
         study = STUDIES[name]
-        fields = [_field(setting, shown["state"], case.splits) for setting in declared_settings(study)]
+        fields = [_field(setting, shown.state, case.splits) for setting in declared_settings(study)]
         about = [html.H2(study.title), note(" · ".join(filter(None, [study.question, study.paper])))]
         return entries, about, fields, bool(obstacles[name]), False
 
-    def start(shown: Shown, _clicks: int, ids: list[dict[str, str]], values: list[Any]) -> Started | None:
-        if not (name := shown["state"].get("name")):
+    def start(shown: Shown, _clicks: Clicks, ids: Ids, values: Values) -> Started | None:
+        if not (name := shown.state.get("name")):
             return None
         study, given = find(name), _given(shown)
         if ctx.triggered_id == "study-run":
-            # An emptied field means the default.
-            typed = {id["study-setting"]: value for id, value in zip(ids, values, strict=True) if value}
+            typed = filled("study-setting", ids, values)
             given = study.configure(typed).model_dump(mode="json", exclude_defaults=True)
             navigation.go(state=CLEARED | {key: setting_text(value) for key, value in given.items()})
-        asked = dcc.Store(id={"study-asked": 0}, data=[shown["case"], name, given])
-        job = studies.start(service, shown["case"], name, given)
+        asked = dcc.Store(id={"study-asked": 0}, data={"case": shown.case, "name": name, "given": given})
+        job = studies.start(service, shown.case, name, given)
         return Started(job, lambda report: [*study_report.render(report), asked], "Studying")
 
     form = State({"study-setting": ALL}, "id"), State({"study-setting": ALL}, "value")
@@ -93,20 +116,15 @@ def connect(app: Dash, service: Service) -> None:
         Output({"study-chart": ALL}, "clickData"),
         Input({"study-chart": ALL}, "clickData"),
         State({"study-asked": ALL}, "data"),
-        prevent_initial_call=True,
     )
-    def open_behind(clicks: list[Any], asked: list[Any]) -> tuple[Any, ...]:
-        row = _gesture()["points"][0].get("customdata")
+    def open_behind(_clicks: list[Click | None], asked: OneAsked) -> tuple[Any, ...]:
+        row = Click.model_validate(_gesture(asked)).points[0].customdata
         content = guarded(lambda: _behind(service, asked[0], ctx.triggered_id["study-chart"], row))
         # Forgetting the click lets the same mark be clicked again.
-        return content is not None, "Behind this mark", content, [None] * len(clicks)
+        return content is not None, "Behind this mark", content, [None] * len(ctx.outputs_list[-1])
 
-    @app.callback(
-        Output("study-behind", "opened", allow_duplicate=True),
-        Input("study-listed", "n_clicks"),
-        prevent_initial_call=True,
-    )
-    def leave(_clicks: int) -> bool:
+    @app.callback(Output("study-behind", "opened", allow_duplicate=True), Input("study-listed", "n_clicks"))
+    def leave(_clicks: Clicks) -> bool:
         return False
 
     @app.callback(
@@ -115,23 +133,22 @@ def connect(app: Dash, service: Service) -> None:
         Output("study-listed", "children", allow_duplicate=True),
         Input({"study-save": ALL}, "n_clicks"),
         State({"study-asked": ALL}, "data"),
-        prevent_initial_call=True,
     )
-    def save(_clicks: list[Any], asked: list[Any]) -> tuple[Any, ...]:
-        _gesture()
-        file = guarded(lambda: _file(studies.finished(service, *asked[0]), ctx.triggered_id["study-save"]))
+    def save(_clicks: list[Clicks], asked: OneAsked) -> tuple[Any, ...]:
+        _gesture(asked)
+        file = guarded(lambda: _file(asked[0].report(service), ctx.triggered_id["study-save"]))
         return (file, False, None) if isinstance(file, dict) else (None, True, file)
 
 
-def _gesture() -> Any:
-    """What the user did. A callback also fires when its inputs are only mounted."""
-    if len(ctx.triggered) != 1 or not ctx.triggered[0]["value"]:
+def _gesture(asked: list[Asked]) -> Any:
+    """What the user did to a report. A callback also fires when its inputs are only mounted."""
+    if not asked or len(ctx.triggered) != 1 or not ctx.triggered[0]["value"]:
         raise PreventUpdate
     return ctx.triggered[0]["value"]
 
 
 def _given(shown: Shown) -> dict[str, Any]:
-    return {key: value for key, value in shown["state"].items() if key != "name"}
+    return {key: value for key, value in shown.state.items() if key != "name"}
 
 
 def _entry(study: Study, obstacle: str | None, is_chosen: bool) -> html.Button:
@@ -160,13 +177,12 @@ def _field(setting: Setting, state: dict[str, str], splits: list[str]) -> Any:
     return field
 
 
-def _behind(service: Service, asked: list[Any], chart: int, row: Any) -> Any:
-    case, name, given = asked
-    report = studies.finished(service, case, name, given)
-    table = report.charts[chart].table
+def _behind(service: Service, asked: Asked, chart: int, row: Any) -> Any:
+    report = asked.report(service)
+    table = report.charts[whole_number(chart, len(report.charts), "chart")].table
     if table not in report.behind:
         return None
-    listed, count = studies.behind(service.cases.open(case), report, table, row)
+    listed, count = studies.behind(service.cases.open(asked.case), report, table, row)
     if not listed:
         return note("No prediction stands behind this mark.")
     values = report[table].iloc[row]

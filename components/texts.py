@@ -11,7 +11,8 @@ from ..service.service import Service
 from ..service.subject import Subject
 from . import navigation
 from .job_panel import JobPanel, Started
-from .widgets import Painted, action, card, note
+from .sent import Clicks, Painted
+from .widgets import action, card, note
 
 READING = JobPanel("text-reading")
 _FORMATS = {
@@ -53,28 +54,23 @@ def layout() -> Any:
 
 def connect(app: Dash, service: Service) -> None:
     @app.callback(
-        Output("above-panes", "children"),
-        Output("beside-panes", "children"),
-        Input("painted", "data"),
-        prevent_initial_call=True,
+        Output("above-panes", "children"), Output("beside-panes", "children"), Input("painted", "data")
     )
     def show(painted: Painted) -> tuple[Any, Any]:
-        subject = service.subject(painted["view"])
+        subject = service.subject(painted.view)
         kind, writable = texts.kind_of(subject.case), not service.settings.read_only
         return (
             _sentence(subject, writable) if kind == "sentence" else None,
             _documents(subject, writable) if kind == "documents" else None,
         )
 
-    def start(_: int, text: object, painted: Painted) -> Started:
-        job = texts.open_text(service, service.subject(painted["view"]), text or "")
+    def start(_: Clicks, text: object, painted: Painted) -> Started:
+        job = texts.open_text(service, service.subject(painted.view), text or "")
         return Started(job, _arrive, "Reading")
 
     values = Input("text-submit", "n_clicks"), State("text-own", "value"), State("painted", "data")
     READING.connect(app, service, start, *values)
-    app.clientside_callback(
-        ClientsideFunction("glassgraph", "followTexts"), Input("opened", "data"), prevent_initial_call=True
-    )
+    app.clientside_callback(ClientsideFunction("glassgraph", "followTexts"), Input("opened", "data"))
 
 
 def _arrive(view: dict[str, Any]) -> None:

@@ -13,6 +13,7 @@ from ..service.uploads import Outcome, Preview, Uploads, too_large
 from ..settings import read_settings
 from . import navigation
 from .job_panel import JobPanel, Started
+from .sent import Clicks
 from .widgets import card, note, number
 
 READING, WORKING = JobPanel("upload-reading"), JobPanel("upload-working")
@@ -116,12 +117,19 @@ def connect(app: Dash, service: Service) -> None:
         _fill_forms(preview, uploads.molecule_models() if preview.holds_molecules else {})
         return _preview(preview)
 
-    def work(_train: int, _apply: int, ticket: object, target: object, case: object, *rest: Any) -> Any:
+    def work(
+        _train: Clicks,
+        _apply: Clicks,
+        ticket: str | None,
+        target: str | None,
+        case: str | None,
+        *rest: object,
+    ) -> Any:
         if ctx.triggered_id == "upload-ticket":
             return None
         if ctx.triggered_id == "upload-apply":
             return Started(uploads.apply(ticket, case), _outcome, "Opening")
-        if not isinstance(target, str):
+        if target is None:
             raise GlassgraphError("Choose what to predict.")
         task, model, ignore, directed = rest
         goal = {"task": "links"} if target == LINKS else {"target": target.removeprefix(COLUMN), "task": task}

@@ -2,12 +2,14 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal, get_args
 
 import dash_mantine_components as dmc
 from dash import ALL, Dash, Input, Output, State, ctx, dcc, html
 from dash.exceptions import PreventUpdate
 
+from ..engine.masking import Over
+from ..engine.removal import Removal
 from ..errors import GlassgraphError
 from ..evaluation import Verdict
 from ..evaluation.verdict import Comparison
@@ -20,7 +22,8 @@ from ..service.verdicts import Hearing, Judged
 from ..service.view import MOST_PANES
 from .figures import CONTROL_COLOUR, PANE_COLOURS, Figure, axis_title, figure, plain
 from .job_panel import JobPanel, Started
-from .widgets import Painted, asks_for, note, number, refusal, small_select
+from .sent import Clicks, Painted, Pane, Sent
+from .widgets import asks_for, note, number, refusal, small_select
 
 PATIENCE_SECONDS = 0.3
 GRADES = {"faithful": "good", "doubtful": "warn", "unfaithful": "bad", "undecided": ""}
@@ -28,19 +31,19 @@ BASELINE_STYLES = {
     "random": {"color": CONTROL_COLOUR, "width": 2, "dash": "dot"},
     "structure": {"color": CONTROL_COLOUR, "width": 1.5, "dash": "dash"},
 }
-OWN_ITEMS = "what it scores"
 NUMBERS = JobPanel("judged")
+
+OwnItems = Literal["what it scores"]
+
+
+class Chosen(Sent):
+    pane: Pane
 
 
 def layout() -> html.Div:
+    items = [*get_args(OwnItems), *get_args(Over)]
     choices = [
-        small_select(
-            "judged-over",
-            "Items to remove",
-            130,
-            data=[OWN_ITEMS, "nodes", "edges", "features"],
-            value=OWN_ITEMS,
-        ),
+        small_select("judged-over", "Items to remove", 130, data=items, value=items[0]),
         small_select("judged-removal", "Removal", 90, data=["mask", "delete"], value="mask"),
         note("Masking zeroes features or messages and keeps degrees. Deleting edits the graph."),
     ]
@@ -65,9 +68,8 @@ def connect(app: Dash, service: Service) -> None:
         Input("painted", "data"),
         Input("verdict-clock", "n_intervals"),
         State("verdict-job", "data"),
-        prevent_initial_call=True,
     )
-    def show(painted: Painted, ticks: int | None, earlier: object) -> list[Any]:
+    def show(painted: Painted, ticks: Clicks, earlier: str | None) -> list[Any]:
         try:
             asks = asks_for(service, painted)
             judged, waiting = _so_far(service, Hearing(service.results, asks))
@@ -86,19 +88,17 @@ def connect(app: Dash, service: Service) -> None:
         Output("judged-modal", "title"),
         Output("judged-pane", "data"),
         Input({"judged": ALL}, "n_clicks"),
-        prevent_initial_call=True,
     )
-    def open_numbers(_: list[int | None]) -> tuple[bool, str, dict[str, Any]]:
+    def open_numbers(_: list[Clicks]) -> tuple[bool, str, dict[str, Any]]:
         if len(ctx.triggered) != 1 or not ctx.triggered[0]["value"]:
             raise PreventUpdate
         return True, "Can this explanation be believed?", {"pane": ctx.triggered_id["judged"]}
 
-    def start(chosen: dict[str, Any] | None, over: Any, removal: Any, painted: Painted) -> Started:
+    def start(chosen: Chosen | None, over: Over | OwnItems, removal: Removal, painted: Painted) -> Started:
         asks = asks_for(service, painted)
-        pane = (chosen or {}).get("pane")
-        if not isinstance(pane, int) or pane not in range(len(asks)) or not asks[pane]:
+        if chosen is None or (pane := chosen.pane) >= len(asks) or not asks[pane]:
             raise PreventUpdate
-        hearing = Hearing(service.results, asks, None if over == OWN_ITEMS else over, removal)
+        hearing = Hearing(service.results, asks, None if over == "what it scores" else over, removal)
         job = service.jobs.submit(hearing.task())
         return Started(job, lambda judged: _numbers(pane, asks, judged[pane]), "Judging")
 

@@ -17,10 +17,11 @@ from ..service.predictions import number, predict
 from ..service.service import Service
 from ..service.subject import Subject
 from ..service.trials import Flip, Pair, Trial, remove_top, smallest_flip
-from ..service.view import NODE_COUNTS
+from ..service.view import NODE_COUNTS, View
 from . import navigation
 from .job_panel import JobPanel, Started
-from .widgets import Painted, action, guarded, note, small_select
+from .sent import Painted, Pane, Sent, Shown
+from .widgets import action, guarded, note, small_select
 
 TRIAL = JobPanel("trial")
 TESTED_ITEMS = 3
@@ -32,6 +33,13 @@ KINDS = {
     "set": "Change a feature",
 }
 MOST_OPTIONS = 40
+
+
+class Asked(Sent):
+    """With no view, the last trial is forgotten. With no pane, the smallest change is wanted."""
+
+    view: View | None = None
+    pane: Pane | None = None
 
 
 def layout() -> html.Section:
@@ -71,11 +79,8 @@ def connect(app: Dash, service: Service) -> None:
         Input("edit-apply", "n_clicks"),
         Input("edit-value", "n_submit"),
         *(State(f"edit-{name}", "value") for name in ("kind", "node", "other")),
-        prevent_initial_call=True,
     )
-    app.clientside_callback(
-        ClientsideFunction("glassgraph", "forgetTrial"), Input("painted", "data"), prevent_initial_call=True
-    )
+    app.clientside_callback(ClientsideFunction("glassgraph", "forgetTrial"), Input("painted", "data"))
 
     @app.callback(
         Output("edits", "children"),
@@ -88,30 +93,29 @@ def connect(app: Dash, service: Service) -> None:
         navigation.shown("explain"),
         *(Input(f"edit-{name}", "value") for name in ("kind", "node", "other")),
         State("painted", "data"),
-        prevent_initial_call=True,
     )
-    def show(_: object, kind: str | None, node: str | None, other: str | None, painted: Painted) -> list[Any]:
-        subject = service.subject(painted["view"])
+    def show(_: Shown, kind: str | None, node: str | None, other: str | None, painted: Painted) -> list[Any]:
+        subject = service.subject(painted.view)
         variant = apply_edits(subject)
         tools = [action("Undo", "undo"), navigation.link("Reset", edits=[])] if subject.view.edits else []
         head = [guarded(lambda: _outcome(subject, variant)), tools, not subject.case.is_classification]
         return [
             *(head if "shown-explain.data" in ctx.triggered_prop_ids else [no_update] * len(head)),
-            *_form(variant, painted["nodes"][: NODE_COUNTS[-1]], kind, node, other),
+            *_form(variant, painted.nodes[: NODE_COUNTS[-1]], kind, node, other),
         ]
 
-    def start(asked: dict[str, Any]) -> Started | None:
-        if "view" not in asked:
+    def start(asked: Asked) -> Started | None:
+        if asked.view is None:
             return None
-        subject = service.subject(asked["view"])
-        if "pane" not in asked:
+        subject = service.subject(asked.view)
+        if asked.pane is None:
             variant = apply_edits(subject)
             part = partial(smallest_flip, variant.subject.index)
             work = partial(service.workers.run, variant.subject.case, part, label="smallest change")
             job = service.jobs.submit(Task(work, priority="slow", label="smallest change"))
             return Started(job, partial(_flipped, subject, variant), "Searching")
         slots = slots_of(subject, service.subject)
-        slot = slots[whole_number(asked["pane"], len(slots), "pane")]
+        slot = slots[whole_number(asked.pane, len(slots), "pane")]
         count = subject.view.top or TESTED_ITEMS
 
         def test(report: Report) -> Trial:
@@ -147,8 +151,8 @@ def _form(
     smiles = getattr(directory.graph, "smiles", None) if origin.case.featurize else None
     kinds = {name: title for name, title in KINDS.items() if smiles or name != "smiles"}
     kind = kind if kind in kinds else next(iter(kinds))
-    ids = range(directory.graph.num_nodes) if directory.depiction else drawn
-    present = [id for id in ids if 0 <= id < directory.graph.num_nodes and id not in variant.changes.removed]
+    ids = range(directory.graph.num_nodes) if directory.depiction else directory.among(drawn)
+    present = [id for id in ids if id not in variant.changes.removed]
     nodes = {str(id): directory.title(id) for id in present if kind != "remove" or id not in directory.focus}
     node = node if node in nodes else next(map(str, directory.focus), None) if kind != "remove" else None
     others, text = {}, smiles if kind == "smiles" else ""

@@ -13,23 +13,20 @@ from ..service.jobs import message_for
 from ..service.predictions import number as number
 from ..service.results import Ask
 from ..service.service import Service
-
-Painted = dict[str, Any]
-"""What the browser has painted: its `view`, the methods that are `ready`, the panes that are `done`, and
-the drawn `nodes`."""
+from .sent import Painted
 
 FONT_FAMILY = "Inter, -apple-system, Segoe UI, Roboto, Helvetica Neue, Arial, sans-serif"
 ANNOTATED_OPTION = {"function": "annotatedOption"}
 
 
 def evidence_for(service: Service, painted: Painted) -> Evidence:
-    return Evidence(service.results, service.subject(painted["view"]), painted["ready"])
+    return Evidence(service.results, service.subject(painted.view), painted.ready)
 
 
 def asks_for(service: Service, painted: Painted) -> list[Ask | None]:
     """What each pane explains, or None while it has no result."""
-    slots = slots_of(service.subject(painted["view"]), service.subject)
-    return [slot.ask if done else None for slot, done in zip(slots, painted["done"], strict=True)]
+    slots = slots_of(service.subject(painted.view), service.subject)
+    return [slot.ask if done else None for slot, done in zip(slots, painted.done, strict=False)]
 
 
 def guarded(render: Callable[[], Any]) -> Any:

@@ -4,6 +4,7 @@ Nodes and edges are numbered as in `HeteroData.to_homogeneous()`: type after typ
 """
 
 from bisect import bisect_right
+from collections.abc import Iterable
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, TypedDict
@@ -76,6 +77,11 @@ class Directory:
         off = -1 if (sample == -1).any() else 0
         two_valued = ((sample == 1) | (sample == off)).all(0).tolist()
         return [Flag(name=str(name), feature=at, off=off) for at, name in enumerate(names) if two_valued[at]]
+
+    def among(self, nodes: Iterable[int]) -> list[int]:
+        """Those that the graph has."""
+        count = self.graph.num_nodes
+        return [node for node in nodes if node < count]
 
     def features(self, node: int) -> list[float]:
         kind, number = self.locate(node)

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from ..errors import GlassgraphError
+from ..errors import GlassgraphError, invalid_request
 from ..graphs.contents import Contents
 from ..graphs.file import File
 from ..graphs.labels import possible_targets
@@ -130,9 +130,7 @@ def _checked(kind: Any, sent: object) -> Any:
     try:
         return TypeAdapter(kind).validate_python(sent)
     except ValidationError as error:
-        raise GlassgraphError(
-            f"The request is not valid ({error.errors()[0]['msg']}). Reload the page."
-        ) from None
+        raise invalid_request(error) from None
 
 
 def _preview(ticket: str, contents: Contents) -> Preview:

@@ -5,7 +5,7 @@ from urllib.parse import parse_qsl, urlencode
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ..errors import GlassgraphError
+from ..errors import GlassgraphError, invalid_request
 
 MOST_PANES = 6
 MOST_EDITS = 40
@@ -75,9 +75,7 @@ class View(_Strict):
         try:
             view = cls.model_validate(_fields(sent) if isinstance(sent, str) else sent)
         except ValidationError as error:
-            problem = error.errors()[0]
-            field = problem["loc"][0] if problem["loc"] else "view"
-            raise GlassgraphError(f"The request's {field!r} is not valid. {problem['msg']}.") from None
+            raise invalid_request(error) from None
         if len(view.methods) > MOST_PANES:
             raise GlassgraphError(f"Choose at most {MOST_PANES} methods, not {len(view.methods)}.")
         return view

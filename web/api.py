@@ -11,7 +11,7 @@ from flask import Flask, Response, request
 from pydantic import BaseModel, ValidationError
 from werkzeug.exceptions import NotFound
 
-from ..errors import GlassgraphError, unknown
+from ..errors import GlassgraphError, invalid_request, unknown
 from ..service import export, predictions, studies
 from ..service.indices import format_index
 from ..service.jobs import Job, UnknownJob
@@ -182,9 +182,7 @@ def _call(route: Route, **parameters: str) -> Response:
     try:
         question = route.question.model_validate_json(request.get_data())
     except ValidationError as error:
-        problem = error.errors()[0]
-        place = repr(problem["loc"][0]) if problem["loc"] else "body"
-        raise GlassgraphError(f"The request's {place} is not valid. {problem['msg']}.") from None
+        raise invalid_request(error) from None
     return route.handle(question)
 
 
