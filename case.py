@@ -174,6 +174,7 @@ class Case:
         """Whether `graphmask` can answer without fitting its gates first."""
         return self._gates.at_hand(self._binding.trace) is not None
 
+    @halving
     def fit_gates(
         self, *, progress: Progress | None = None, path: str | Path | None = None, **settings: Any
     ) -> dict[str, Any]:
@@ -283,6 +284,7 @@ class Case:
             for result in self._explain(window, chosen, configured, target, versus)
         )
 
+    @halving
     def _explain(
         self,
         indices: list[Any],
@@ -293,8 +295,7 @@ class Case:
         progress: Progress | None = None,
     ) -> list[Any]:
         results: dict[int, Any] = {}
-
-        def work() -> None:
+        with _autograd():
             questions = self._examiner.questions(indices, target, versus)
             many = method.takes_many and settings.allows_many()
             for positions, field in self._examiner.fields(
@@ -304,9 +305,6 @@ class Case:
                 scores = method.run(field, settings)
                 found = explanations(field, scores, method.name, dict(settings))
                 results.update(zip(positions, found, strict=True))
-
-        with _autograd():
-            halving(work)
         return [results[position] for position in range(len(indices))]
 
     def field(

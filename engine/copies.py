@@ -5,7 +5,8 @@
 
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import TypeVar
+from functools import wraps
+from typing import ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
@@ -21,6 +22,7 @@ _CPU_CHUNK = 4_000_000
 _JOBS_ON_A_GPU, _MOST_HALVINGS = 8, 12
 
 T = TypeVar("T")
+P = ParamSpec("P")
 _halvings = ContextVar("halvings", default=0)
 
 
@@ -35,21 +37,26 @@ def capacity(field: Field) -> int:
     return (min(numbers, _CPU_CHUNK) if device.type == "cpu" else numbers) >> _halvings.get()
 
 
-def halving(work: Callable[[], T]) -> T:
-    """Does the work again, in batches of half the size, for as long as the device runs out of memory."""
-    for halvings in range(_MOST_HALVINGS):
-        token = _halvings.set(halvings)
-        try:
-            return work()
-        except torch.OutOfMemoryError:
-            pass
-        finally:
-            _halvings.reset(token)
-        # Only now, since the exception held on to the tensors.
-        torch.cuda.empty_cache()
-    raise GlassgraphError(
-        "The device ran out of memory, even in small batches. Free some, or open the case with device='cpu'."
-    )
+def halving(work: Callable[P, T]) -> Callable[P, T]:
+    """Makes `work` start again, in batches of half the size, for as long as the device runs out of memory."""
+
+    @wraps(work)
+    def persist(*arguments: P.args, **keywords: P.kwargs) -> T:
+        for halvings in range(_halvings.get(), _MOST_HALVINGS):
+            token = _halvings.set(halvings)
+            try:
+                return work(*arguments, **keywords)
+            except torch.OutOfMemoryError:
+                pass
+            finally:
+                _halvings.reset(token)
+            # Only now, since the exception held on to the tensors.
+            torch.cuda.empty_cache()
+        raise GlassgraphError(
+            "The device ran out of memory, even in small batches. Free some, or use device='cpu'."
+        )
+
+    return persist
 
 
 def require_affordable(field: Field, program: Program, runs: int, setting: str) -> None:

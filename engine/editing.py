@@ -75,6 +75,11 @@ class Editor:
         except GlassgraphError:
             return False
 
+    @property
+    def input_size(self) -> int:
+        """How many features one copy holds."""
+        return len(self.nodes) * self.field.trace.columns[1]["node"]
+
     def widened(self) -> Field:
         """The field, with the edges at its rim where deleting those can change the output."""
         field = self.field

@@ -8,7 +8,7 @@ import torch
 
 from ..errors import GlassgraphError
 from .arrays import Array, to_array
-from .copies import chunks, require_affordable
+from .copies import chunks, halving, require_affordable
 from .editing import Editor
 from .field import Field
 from .masking import Masker, Over
@@ -58,6 +58,7 @@ class Items:
         explained: Array = self.outputs(copies, kept) @ self.field.questions[0].direction
         return explained
 
+    @halving
     def outputs(self, copies: int, kept: Callable[[slice], Array]) -> Array:
         """Copies × outputs. `kept` gives copies × items, true for those that stay."""
         field, program = self.field, self._masker.program
@@ -65,7 +66,7 @@ class Items:
             return np.tile(field.outputs, (copies, 1))
         extra = len(self.of_element) + self.count
         if self._editor:
-            extra += len(self._editor.nodes) * field.trace.columns[1]["node"]
+            extra += self._editor.input_size
         elif self.over == "features":
             extra += sum(feed.tensor.numel() for feed in program.feeds) * program.plan.widest_projection
         results = np.empty((copies, field.outputs.shape[1]))

@@ -10,6 +10,7 @@ import torch
 
 from ..case import Case
 from ..engine.arrays import Array
+from ..engine.copies import chunks, halving
 from ..engine.editing import Editor
 from ..errors import GlassgraphError
 from ..explanation import Explanation
@@ -23,7 +24,6 @@ EXHAUSTIVE_RUNS = 4000
 MOST_EDGES = 1500
 MOST_CUTS = 25
 SHORTLIST = 60
-RUNS_AT_ONCE = 24
 
 Pair = tuple[int, int]
 
@@ -65,14 +65,15 @@ class _Deleter:
         self._item_of = np.where(np.isin(keys, items), items.searchsorted(keys), -1)
         self.pairs: list[Pair] = [divmod(key, width) for key in items.tolist()]
 
+    @halving
     def without(self, sets: Sequence[Sequence[int]], by_node: bool, report: Report) -> Array:
         """The outputs without each set of nodes, or of positions in `pairs`."""
         editor, outputs = self._editor, []
         ids, items = (editor.nodes, editor.nodes - self.first) if by_node else (editor.edges, self._item_of)
         delete = editor.without_nodes if by_node else editor.without_edges
-        for start in range(0, len(sets), RUNS_AT_ONCE):
-            report(start / len(sets))
-            kept = np.array([~np.isin(items, gone) for gone in sets[start : start + RUNS_AT_ONCE]])
+        for chunk in chunks(self.field, self.field.program(), len(sets), extra=editor.input_size):
+            report(chunk.start / len(sets))
+            kept = np.array([~np.isin(items, gone) for gone in sets[chunk]])
             outputs.append(editor.outputs(delete(ids, kept)))
         return torch.cat(outputs).numpy()
 

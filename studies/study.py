@@ -8,6 +8,7 @@ import torch
 from pydantic import BaseModel, ConfigDict
 
 from ..case import Case
+from ..engine.copies import halving
 from ..engine.field import Progress
 from ..errors import GlassgraphError
 from ..explainers.method import configured
@@ -58,6 +59,7 @@ class Study:
         size = -(-len(items) // max(count, 1))
         return [list(items[start : start + size]) for start in range(0, len(items), size)]
 
+    @halving
     def measure(
         self, case: Case, settings: StudySettings, part: list[Any], progress: Progress | None = None
     ) -> Any:

@@ -11,7 +11,7 @@ from torch_geometric.data import Data
 
 import glassgraph as gg
 from glassgraph import gallery
-from glassgraph.engine import masking
+from glassgraph.engine import copies, examiner, masking
 from glassgraph.explainers import METHODS
 
 
@@ -138,6 +138,31 @@ def test_running_out_of_memory_halves_the_batch(monkeypatch):
         case.explain(0, "occlusion")
     most = 9
     close(case.explain(0, "occlusion").node_scores, expected, 1e-9)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda case: case.verdict(case.explain(0, "lrp")).deletion["random"],
+        lambda case: case.deletion_curve(case.explain(0, "lrp"), removal="delete").outputs,
+        lambda case: case.fit_gates(steps=2)["agreement"],
+    ],
+    ids=["verdict", "curve", "gates"],
+)
+def test_other_work_survives_running_out_of_memory_too(monkeypatch, work):
+    case, capacity, seen = hub(60).case(), copies.capacity, []
+    expected = work(case)
+
+    def short_of_memory(field):
+        seen.append(capacity(field))
+        if seen[-1] > seen[0] // 4:
+            raise torch.OutOfMemoryError
+        return seen[-1]
+
+    monkeypatch.setattr(copies, "capacity", short_of_memory)
+    monkeypatch.setattr(examiner, "capacity", short_of_memory)
+    np.testing.assert_allclose(work(case), expected, atol=1e-9)
+    assert min(seen) == seen[0] // 4
 
 
 def test_a_result_as_a_table_and_as_pygs_explanation(specimen):
