@@ -34,7 +34,12 @@ def capacity(field: Field) -> int:
         reusable = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         budget = (torch.cuda.mem_get_info(device)[0] + reusable) // _JOBS_ON_A_GPU
     numbers = budget // (2 * field.dtype.itemsize)
-    return (min(numbers, _CPU_CHUNK) if device.type == "cpu" else numbers) >> _halvings.get()
+    return affordable(min(numbers, _CPU_CHUNK) if device.type == "cpu" else numbers)
+
+
+def affordable(size: int) -> int:
+    """A batch's size, halved for each time that the work under way ran out of memory."""
+    return size >> _halvings.get()
 
 
 def halving(work: Callable[P, T]) -> Callable[P, T]:

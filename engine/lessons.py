@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .copies import affordable
 from .examiner import Examiner
 from .field import Progress
 from .rows import Cut
@@ -68,7 +69,7 @@ def lessons(
         by_trace = groupby(map(examiner.indexer.target, examples), lambda target: target.trace)
         return [(trace, binding.shared_cut(list(targets))) for trace, targets in by_trace]
 
-    size = _NODES_A_LESSON if binding.graphs is None else _GRAPHS_A_LESSON
+    size = max(affordable(_NODES_A_LESSON if binding.graphs is None else _GRAPHS_A_LESSON), _FEWEST)
     first = lesson(training[:size])
     # Where every target needs the whole graph, fewer of them are no cheaper.
     if binding.graphs is not None or first[0][0].plan(variant).separable:

@@ -18,7 +18,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..engine.arrays import to_tensor
-from ..engine.copies import BACKWARD_COST, require_within
+from ..engine.copies import BACKWARD_COST, affordable, require_within
 from ..engine.examiner import Examiner
 from ..engine.field import Progress
 from ..engine.lessons import Lesson, lessons
@@ -111,7 +111,7 @@ def fit_gates(examiner: Examiner, node_type: str | None, settings: GateSettings,
     trace = training[0][0][0]
     work = settings.steps * BACKWARD_COST * sum(own.plan(with_ends).size(cut) for own, cut in training[0])
     require_within(examiner.settings.max_work, work, "Fitting the gates would compute", "Lower `steps`")
-    runs = _Runs(examiner.settings.memory_mb * 2**20)
+    runs = _Runs(affordable(examiner.settings.memory_mb * 2**20))
     validation = [part for lesson in held_out for part in lesson]
     seen = torch.cat([run.original for lesson in training[:_SEEN] for run in runs(lesson)])
     likeness, gates = Likeness(seen, examiner.binding.classifies), Gates.untrained(trace, generator)

@@ -12,7 +12,7 @@ from torch_geometric.data import Data
 import glassgraph as gg
 from glassgraph import gallery
 from glassgraph.engine import copies, examiner, masking
-from glassgraph.explainers import METHODS
+from glassgraph.explainers import METHODS, gates
 
 
 @pytest.fixture(scope="module")
@@ -145,9 +145,8 @@ def test_running_out_of_memory_halves_the_batch(monkeypatch):
     [
         lambda case: case.verdict(case.explain(0, "lrp")).deletion["random"],
         lambda case: case.deletion_curve(case.explain(0, "lrp"), removal="delete").outputs,
-        lambda case: case.fit_gates(steps=2)["agreement"],
     ],
-    ids=["verdict", "curve", "gates"],
+    ids=["verdict", "curve"],
 )
 def test_other_work_survives_running_out_of_memory_too(monkeypatch, work):
     case, capacity, seen = hub(60).case(), copies.capacity, []
@@ -160,9 +159,22 @@ def test_other_work_survives_running_out_of_memory_too(monkeypatch, work):
         return seen[-1]
 
     monkeypatch.setattr(copies, "capacity", short_of_memory)
-    monkeypatch.setattr(examiner, "capacity", short_of_memory)
     np.testing.assert_allclose(work(case), expected, atol=1e-9)
     assert min(seen) == seen[0] // 4
+
+
+def test_gates_are_fitted_on_smaller_batches_when_memory_runs_out(monkeypatch, tmp_path):
+    case, run, sizes = hub(200).case(), gates.GatedRun.__init__, []
+
+    def short_of_memory(own, trace, program):
+        run(own, trace, program)
+        if len(own.original) > 32:
+            raise torch.OutOfMemoryError
+        sizes.append(len(own.original))
+
+    monkeypatch.setattr(gates.GatedRun, "__init__", short_of_memory)
+    assert case.fit_gates(steps=2, path=tmp_path / "gates")["agreement"] == 1
+    assert max(sizes) == 32
 
 
 def test_a_result_as_a_table_and_as_pygs_explanation(specimen):
