@@ -1,6 +1,7 @@
 """Builds tape values for the few primitive operations, and works out where their rows lie."""
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from math import prod
 from typing import Any
 
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from . import pulls
 from .rows import Index
 from .tape import Kind, Value, identity
 
@@ -25,7 +27,9 @@ def constant(tensor: Tensor) -> Value:
 
 
 def gate(operand: Value, axis: int, site: Any) -> Value:
-    return Value(Kind.GATE, "gate", operand.shape, (operand,), identity, axis, (axis,), site=site)
+    return Value(
+        Kind.GATE, "gate", operand.shape, (operand,), identity, axis, (axis,), site=site, pull=pulls.unchanged
+    )
 
 
 def unary(
@@ -72,7 +76,7 @@ def pointwise(kind: Kind, name: str, function: Function, *operands: Value, **res
 
 
 def add(left: Value, right: Value) -> Value:
-    return pointwise(Kind.SUM, "add", torch.add, left, right)
+    return pointwise(Kind.SUM, "add", torch.add, left, right, pull=pulls.unchanged)
 
 
 def multiply(left: Value, right: Value) -> Value:
@@ -81,7 +85,7 @@ def multiply(left: Value, right: Value) -> Value:
         # One number for many channels is a weight, whatever made it.
         sizes = [prod(max(length, 1) for length in operand.shape) for operand in (left, right)]
         held = int(sizes[1] < sizes[0]) if sizes[0] != sizes[1] else _coefficient(left, right)
-    return pointwise(Kind.PRODUCT, "mul", torch.mul, left, right, held=held)
+    return pointwise(Kind.PRODUCT, "mul", torch.mul, left, right, held=held, pull=pulls.multiply)
 
 
 def _coefficient(left: Value, right: Value) -> int | None:
@@ -91,17 +95,18 @@ def _coefficient(left: Value, right: Value) -> int | None:
 def divide(left: Value, right: Value) -> Value:
     if right.smooth and not left.smooth:
         return multiply(left, pointwise(Kind.OTHER, "reciprocal", torch.reciprocal, right))
-    return pointwise(Kind.PRODUCT, "div", torch.div, left, right, held=1)
+    return pointwise(Kind.PRODUCT, "div", torch.div, left, right, held=1, pull=pulls.divide)
 
 
 def choose(condition: Value, left: Value, right: Value) -> Value:
-    return pointwise(Kind.MOVE, "where", torch.where, condition, left, right)
+    return pointwise(Kind.MOVE, "where", torch.where, condition, left, right, pull=pulls.choose)
 
 
 def linear(operand: Value, weight: Value) -> Value:
     axis = None if operand.axis == len(operand.shape) - 1 else operand.axis
     shape = (*operand.shape[:-1], weight.shape[0])
-    return Value(Kind.PRODUCT, "linear", shape, (operand, weight), functional.linear, axis, (axis, None))
+    operands, axes = (operand, weight), (axis, None)
+    return Value(Kind.PRODUCT, "linear", shape, operands, functional.linear, axis, axes, pull=pulls.linear)
 
 
 def matmul(left: Value, right: Value) -> Value:
@@ -113,7 +118,9 @@ def matmul(left: Value, right: Value) -> Value:
     elif axis is not None and axis >= len(shape) - 2:
         axis, axes = None, (None, None)
     held = _coefficient(left, right) if left.smooth and right.smooth else None
-    return Value(Kind.PRODUCT, "matmul", shape, (left, right), torch.matmul, axis, axes, held=held)
+    return Value(
+        Kind.PRODUCT, "matmul", shape, (left, right), torch.matmul, axis, axes, held=held, pull=pulls.matmul
+    )
 
 
 def reshape(operand: Value, shape: Sequence[int]) -> Value:
@@ -125,7 +132,7 @@ def reshape(operand: Value, shape: Sequence[int]) -> Value:
         wanted = (prod(operand.shape[:old]), operand.shape[old])
         axis = next((a for a in range(len(shape)) if (prod(shape[:a]), shape[a]) == wanted), None)
     sizes = _any_rows(shape, axis)
-    return unary(Kind.MOVE, "reshape", lambda tensor: tensor.reshape(sizes), operand, shape, axis)
+    return unary(Kind.MOVE, "reshape", lambda t: t.reshape(sizes), operand, shape, axis, pull=pulls.reshape)
 
 
 def expand(operand: Value, shape: Sequence[int]) -> Value:
@@ -134,7 +141,7 @@ def expand(operand: Value, shape: Sequence[int]) -> Value:
         return operand
     axis, _ = _broadcast((operand,), shape)
     sizes = _any_rows(shape, axis)
-    return unary(Kind.MOVE, "expand", lambda tensor: tensor.expand(sizes), operand, shape, axis)
+    return unary(Kind.MOVE, "expand", lambda t: t.expand(sizes), operand, shape, axis, pull=pulls.unchanged)
 
 
 def _any_rows(shape: tuple[int, ...], axis: int | None) -> tuple[int, ...]:
@@ -144,13 +151,33 @@ def _any_rows(shape: tuple[int, ...], axis: int | None) -> tuple[int, ...]:
 def permute(operand: Value, dims: Sequence[int]) -> Value:
     axis = None if operand.axis is None else list(dims).index(operand.axis)
     shape = [operand.shape[dim] for dim in dims]
-    return unary(Kind.MOVE, "permute", lambda tensor: tensor.permute(dims), operand, shape, axis)
+    back = np.argsort(dims).tolist()
+
+    def pull(_position: int, slope: Tensor, *_: Tensor) -> Tensor:
+        return slope.permute(back)
+
+    return unary(Kind.MOVE, "permute", lambda tensor: tensor.permute(dims), operand, shape, axis, pull=pull)
+
+
+def part(operand: Value, dim: int, positions: slice) -> Value:
+    """A slice along an axis that is not the rows', or else of a value that is computed whole."""
+    start, stop, step = positions.indices(operand.shape[dim])
+    key = (*[slice(None)] * dim, positions)
+
+    def pull(_position: int, slope: Tensor, _result: Tensor, tensor: Tensor) -> Tensor:
+        pulled: Tensor = torch.ops.aten.slice_backward.default(slope, tensor.shape, dim, start, stop, step)
+        return pulled
+
+    shape = resized(operand.shape, dim, len(range(start, stop, step)))
+    axis = None if operand.axis == dim else operand.axis
+    return unary(Kind.MOVE, "slice", lambda tensor: tensor[key], operand, shape, axis, pull=pull)
 
 
 def join(parts: Sequence[Value], dim: int) -> Value:
     """Concatenates along an axis that is not the rows'."""
     axis = next((part.axis for part in parts if part.axis not in (None, dim)), None)
     shape = resized(parts[0].shape, dim, sum(part.shape[dim] for part in parts))
+    starts = [0, *accumulate(part.shape[dim] for part in parts)]
     return Value(
         Kind.MOVE,
         "cat",
@@ -160,6 +187,7 @@ def join(parts: Sequence[Value], dim: int) -> Value:
         axis,
         (axis,) * len(parts),
         real=any(part.real for part in parts),
+        pull=lambda at, slope, *_: slope.narrow(dim, starts[at], starts[at + 1] - starts[at]),
     )
 
 
@@ -172,7 +200,11 @@ def maximum(operand: Value, dims: tuple[int, ...]) -> Value:
         value = tensor.detach().amax(dims, keepdim=True)
         return _shared(tensor, value, value, lambda each: each.sum(dims, keepdim=True))
 
-    return unary(Kind.MAXIMUM, "max", largest, operand, shape, axis, dims=dims)
+    def pull(_: int, slope: Tensor, value: Tensor, tensor: Tensor) -> Tensor:
+        winners = _winners(tensor, value)
+        return winners * slope / winners.sum(dims, keepdim=True).clamp(min=1)
+
+    return unary(Kind.MAXIMUM, "max", largest, operand, shape, axis, dims=dims, pull=pull)
 
 
 def ties(inputs: Tensor, largest: Tensor) -> Tensor:
@@ -180,12 +212,16 @@ def ties(inputs: Tensor, largest: Tensor) -> Tensor:
     return (inputs >= largest - largest.abs() * (_TIE * torch.finfo(inputs.dtype).eps)).to(inputs.dtype)
 
 
+def _winners(inputs: Tensor, largest: Tensor) -> Tensor:
+    """An input of −∞ is a masked one."""
+    return ties(inputs, largest) * inputs.isfinite()
+
+
 def _shared(tensor: Tensor, largest: Tensor, spread: Tensor, total: Function) -> Tensor:
     """`largest`, with a derivative that is split evenly among the inputs that tie for it."""
     if not torch.is_grad_enabled() or not tensor.is_floating_point():
         return largest
-    winners = ties(tensor.detach(), spread)
-    # An input of −∞ is a masked one.
+    winners = _winners(tensor.detach(), spread)
     change = torch.where(tensor.isfinite(), tensor - tensor.detach(), 0)
     return largest + total(change * winners) / total(winners).clamp(min=1)
 
@@ -215,28 +251,53 @@ def take(tensor: Tensor, dim: int, positions: Tensor) -> Tensor:
 def _scatter_max(tensor: Tensor, dim: int, index: Tensor, size: int) -> Tensor:
     spread = along(index, dim, tensor.dim()).expand_as(tensor)
     zeros = tensor.new_zeros(resized(tensor.shape, dim, size))
-    largest = zeros.scatter_reduce(dim, spread, tensor.detach(), "amax", include_self=False)
-    if not torch.is_grad_enabled():
-        return largest
-    return _shared(
-        tensor, largest, take(largest, dim, index), lambda each: scatter_sum(each, dim, index, size)
-    )
+    return zeros.scatter_reduce(dim, spread, tensor, "amax", include_self=False)
 
 
-def gather(operand: Value, dim: int, index: Index) -> Value:
+def picked(operand: Value, name: str, dim: int, shape: tuple[int, ...], index: Index | None) -> Value:
+    """Some of a value's rows. Its function is also given their positions."""
+
     def read(tensor: Tensor, positions: Tensor) -> Tensor:
         return take(tensor, dim, positions)
 
-    shape = resized(operand.shape, dim, len(index.rows))
-    return Value(Kind.MOVE, "gather", shape, (operand,), read, dim, (dim,), index, real=operand.real)
+    def pull(_position: int, slope: Tensor, _result: Tensor, tensor: Tensor, positions: Tensor) -> Tensor:
+        return scatter_sum(slope, dim, positions, tensor.shape[dim])
+
+    return Value(Kind.MOVE, name, shape, (operand,), read, dim, (dim,), index, real=operand.real, pull=pull)
 
 
-def scatter(operand: Value, dim: int, index: Index, *, take_max: bool = False) -> Value:
-    """Rows that receive nothing are 0."""
-    kind, name, reduce = (Kind.MAXIMUM, "max", _scatter_max) if take_max else (Kind.SUM, "sum", scatter_sum)
+def gather(operand: Value, dim: int, index: Index) -> Value:
+    return picked(operand, "gather", dim, resized(operand.shape, dim, len(index.rows)), index)
 
-    def aggregate(tensor: Tensor, positions: Tensor, size: int) -> Tensor:
-        return reduce(tensor, dim, positions, size)
+
+def scatter(operand: Value, dim: int, index: Index) -> Value:
+    def total(tensor: Tensor, positions: Tensor, size: int) -> Tensor:
+        return scatter_sum(tensor, dim, positions, size)
+
+    def pull(
+        _position: int, slope: Tensor, _result: Tensor, _: Tensor, positions: Tensor, _size: int
+    ) -> Tensor:
+        return take(slope, dim, positions)
 
     shape = resized(operand.shape, dim, index.size)
-    return Value(kind, f"scatter_{name}", shape, (operand,), aggregate, dim, (dim,), index)
+    return Value(Kind.SUM, "scatter_sum", shape, (operand,), total, dim, (dim,), index, pull=pull)
+
+
+def scatter_max(operand: Value, dim: int, index: Index) -> Value:
+    """Rows that receive nothing are 0."""
+    smooth = operand.smooth
+
+    def largest(tensor: Tensor, positions: Tensor, size: int) -> Tensor:
+        if not smooth or not torch.is_grad_enabled():
+            return _scatter_max(tensor, dim, positions, size)
+        value = _scatter_max(tensor.detach(), dim, positions, size)
+        return _shared(
+            tensor, value, take(value, dim, positions), lambda each: scatter_sum(each, dim, positions, size)
+        )
+
+    def pull(_: int, slope: Tensor, value: Tensor, tensor: Tensor, positions: Tensor, size: int) -> Tensor:
+        winners = _winners(tensor, take(value, dim, positions))
+        return winners * take(slope / scatter_sum(winners, dim, positions, size).clamp(min=1), dim, positions)
+
+    shape = resized(operand.shape, dim, index.size)
+    return Value(Kind.MAXIMUM, "scatter_max", shape, (operand,), largest, dim, (dim,), index, pull=pull)

@@ -78,7 +78,7 @@ class Field:
         self.trace = places[0].trace.replayed if perturbed else places[0].trace
         self.graph, self.device, self.dtype = self.trace.graph, self.trace.device, self.trace.outputs.dtype
         self.cut = context.binding.cut(places)
-        directions = np.array([question.direction for question in questions])
+        self._directions = directions = np.array([question.direction for question in questions])
         self.outputs = np.array([question.outputs for question in questions])
         """Targets × the model's raw outputs."""
         self.output: Array = (self.outputs * directions).sum(1)
@@ -138,9 +138,14 @@ class Field:
         """The explained scalar of each target, from a program's outputs."""
         return (outputs * self.direction).sum(-1)
 
-    def check(self, explained: Tensor | Array) -> None:
+    def checked(self, outputs: Tensor) -> Array:
+        """The explained scalars, from a program's outputs, once they have passed `check`."""
+        explained: Array = (to_array(outputs) * self._directions).sum(1)
+        self.check(explained)
+        return explained
+
+    def check(self, ours: Array) -> None:
         """The field must give what the model gave on the whole graph."""
-        ours = to_array(explained) if isinstance(explained, Tensor) else explained
         misses = abs(ours - self.output) - 1e-4 * self.trace.output_scale
         if not misses.max() <= 0 and not (misses <= 1e-3 * abs(self.outputs).max(1)).all():
             raise GlassgraphError(

@@ -1,12 +1,13 @@
 """Turns ATen calls into tape values. Calls that move rows about are in `routing`."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from . import algebra, routing
+from . import algebra, pulls, routing
 from .calls import Call, tensors_in
 from .tape import Kind, Value
 
@@ -41,7 +42,12 @@ def _replay(call: Call, part: int | None) -> tuple[Callable[..., Tensor], tuple[
             return [blank(item) for item in argument]
         return hole if isinstance(argument, Tensor) else argument
 
-    operation = call.operation.functional
+    operation, operands = (
+        call.operation.functional,
+        tuple(map(call.value, tensors_in(call.arguments.values()))),
+    )
+    if part is None and len(operands) == 1 and isinstance(call.first, Tensor):
+        return partial(operation, **_options(call)), operands
     template = {name: blank(argument) for name, argument in call.arguments.items()}
 
     def function(*tensors: Tensor) -> Tensor:
@@ -56,7 +62,12 @@ def _replay(call: Call, part: int | None) -> tuple[Callable[..., Tensor], tuple[
         tensor: Tensor = result if part is None else result[part]
         return tensor
 
-    return function, tuple(map(call.value, tensors_in(call.arguments.values())))
+    return function, operands
+
+
+def _options(call: Call) -> dict[str, Any]:
+    """All arguments but the first."""
+    return dict(list(call.arguments.items())[1:])
 
 
 def generic(call: Call, part: int | None = None) -> Value:
@@ -68,7 +79,8 @@ def generic(call: Call, part: int | None = None) -> Value:
         plain = name in _ACTIVATIONS and not any(operand.varies for operand in operands[1:])
         kind = Kind.FLAT if name in _FLAT or not real else Kind.ACTIVATION if plain else Kind.OTHER
         if name != "prelu" or len(shape) == 2:
-            return algebra.pointwise(kind, name, function, *operands, real=real)
+            pull = pulls.activation(name, _options(call)) if plain else None
+            return algebra.pointwise(kind, name, function, *operands, real=real, pull=pull)
         return Value(kind, name, shape, operands, function, None, (None, None))
     if name in _ALONG and len(operands) == 1:
         axis, dims = operands[0].axis, _dims(call)
@@ -76,7 +88,10 @@ def generic(call: Call, part: int | None = None) -> Value:
             axis -= sum(dim < axis for dim in dims) if len(shape) < len(operands[0].shape) else 0
         else:
             axis = None
-        return algebra.unary(_ALONG[name], name, function, operands[0], shape, axis, real=real, dims=dims)
+        kind = _ALONG[name]
+        sums = kind is Kind.SUM and result.dtype == call.first.dtype
+        pull = pulls.summed(dims, mean=name == "mean") if sums else None
+        return algebra.unary(kind, name, function, operands[0], shape, axis, real=real, dims=dims, pull=pull)
     kind = Kind.MOVE if name in routing.COPIES else Kind.SUM if name == "scatter_add" else Kind.OTHER
     return Value(kind, name, shape, operands, function, None, (None,) * len(operands), real=real)
 
@@ -110,23 +125,32 @@ def _add(call: Call) -> Value:
         left, right = right, left
     if call.operation.name == "add":
         return algebra.add(left, _scaled(call, right, call["alpha"]))
-    if _is_group_maximum(right, of=left):
-        right = algebra.pointwise(Kind.FLAT, "detach", torch.detach, right)
+    if call["alpha"] == 1 and (shift := _softmax_shift(right, of=left)):
+        return algebra.add(left, shift)
     return algebra.add(left, _scaled(call, right, -call["alpha"]))
 
 
-def _is_group_maximum(value: Value, of: Value) -> bool:
-    """The shift inside a softmax, which is the one place where a model's `detach` is honoured.
+def _softmax_shift(value: Value, of: Value) -> Value | None:
+    """Minus `value`, if that is each group's maximum: the one place where a model's `detach` is honoured.
 
     Elsewhere a `detach` would hide a real dependence, and the explanation would be silently zero.
     """
+    chain = []
     for name in ("gather", "scatter_max", "detach"):
         while value.kind is Kind.GATE:
             value = value.operands[0]
         if value.name != name:
-            return False
+            return None
+        chain.append(value)
         value = value.operands[0]
-    return value is of
+    spread, largest, _ = chain
+    if value is not of or spread.index is None or largest.index is None:
+        return None
+    fixed = algebra.pointwise(Kind.FLAT, "detach", torch.detach, of)
+    lowered = algebra.pointwise(
+        Kind.FLAT, "neg", torch.neg, algebra.scatter_max(fixed, largest.axis or 0, largest.index)
+    )
+    return algebra.gather(lowered, spread.axis or 0, spread.index)
 
 
 def _multiply(call: Call) -> Value:
@@ -141,7 +165,7 @@ def _divide(call: Call) -> Value:
 
 
 def _relu(call: Call) -> Value:
-    return algebra.pointwise(Kind.ACTIVATION, "relu", torch.relu, call.operand)
+    return algebra.pointwise(Kind.ACTIVATION, "relu", torch.relu, call.operand, pull=pulls.relu)
 
 
 def _clamp(call: Call) -> Value:
@@ -155,7 +179,9 @@ def _cast(call: Call) -> Value:
     if dtype == call.first.dtype or not call.operand.varies:
         return call.operand
     real = dtype.is_floating_point
-    return algebra.pointwise(Kind.MOVE, "to", lambda tensor: tensor.to(dtype), call.operand, real=real)
+    return algebra.pointwise(
+        Kind.MOVE, "to", lambda tensor: tensor.to(dtype), call.operand, real=real, pull=pulls.cast
+    )
 
 
 def _linear(call: Call) -> Value:
@@ -237,7 +263,9 @@ LOWERINGS: dict[str, Callable[[Call], Value | None]] = {
         lambda call: algebra.reshape(call.operand, call.result.shape),
     ),
     **_each("expand expand_as broadcast_to", lambda call: algebra.expand(call.operand, call.result.shape)),
-    "detach": lambda call: algebra.pointwise(Kind.MOVE, "detach", torch.clone, call.operand),
+    "detach": lambda call: algebra.pointwise(
+        Kind.MOVE, "detach", torch.clone, call.operand, pull=pulls.unchanged
+    ),
     "mul": _multiply,
     "div": _divide,
     "neg": lambda call: _scaled(call, call.operand, -1),

@@ -104,10 +104,11 @@ class Masker:
             count = len(columns)
             grouped = feed.tensor.reshape(len(feed.tensor), count, feed.tensor.shape[1:].numel() // count)
             return (grouped * factors.unsqueeze(1)).reshape(feed.tensor.shape)
-        rows = to_tensor(feed.entry_rows, self.field.device)
 
         # The usual sparse product cannot be batched over its entries.
-        def project(entries: Tensor, weight: Tensor, own_columns: Tensor, starts: Tensor) -> Tensor:
+        def project(
+            entries: Tensor, weight: Tensor, own_columns: Tensor, starts: Tensor, rows: Tensor
+        ) -> Tensor:
             return scatter_sum(
                 weight.index_select(0, own_columns) * entries.unsqueeze(1), 0, rows, len(starts)
             )

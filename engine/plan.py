@@ -19,8 +19,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .algebra import take
+from . import pulls
+from .algebra import picked
 from .arrays import Array, rows_of, to_tensor
+from .pulls import Pull
 from .rows import TARGETS, Cut, Index, RowAlgebra, Rows
 from .tape import Kind, Value, ordered, signal_path
 from .taps import Source, Tap
@@ -37,6 +39,9 @@ class Step:
     rows: Rows | None
     """None: all rows."""
     signal: bool
+    pull: Pull
+    smooth: tuple[int, ...]
+    """The positions of the operands that a gradient flows to."""
     in_place: Callable[..., Tensor] | None = None
     """Does the same by writing to the first operand, which nothing else reads."""
     frees: tuple[int, ...] = ()
@@ -45,7 +50,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Inlet:
-    """Where an input enters. A sparse one enters as its non-zeros, then their columns and row starts."""
+    """Where an input enters. A sparse one takes four slots: non-zeros, columns, row starts and rows."""
 
     value: Value
     rows: Rows | None
@@ -58,8 +63,15 @@ class Inlet:
         return 1 + len(nonzeros[2]) // len(nonzeros[0]) if nonzeros else self.value.row_size
 
 
-def _sparse_project(entries: Tensor, weight: Tensor, columns: Tensor, starts: Tensor) -> Tensor:
+def _sparse_project(entries: Tensor, weight: Tensor, columns: Tensor, starts: Tensor, _: Tensor) -> Tensor:
     return functional.embedding_bag(columns, weight, starts, mode="sum", per_sample_weights=entries)
+
+
+def _sparse_pull(
+    _position: int, slope: Tensor, _result: Tensor, _entries: Tensor, *operands: Tensor
+) -> Tensor:
+    pulled: Tensor = torch.ops.aten._embedding_bag_per_sample_weights_backward.default(slope, *operands, 0)
+    return pulled
 
 
 class Plan:
@@ -78,10 +90,14 @@ class Plan:
         for value in values:
             self._emit(value)
         self.step_at = {step.slot: step for step in self.steps}
+        self.output = self.steps[-1].slot
+        self.backwards = [step for step in reversed(self.steps) if step.smooth]
         self._economise()
         gates = [step for step in self.steps if step.value.kind is Kind.GATE]
         self.message_gates = [step for step in gates if isinstance(step.value.site, Tap)]
         self.input_gates = [step for step in gates if isinstance(step.value.site, Source)]
+        self.scored = [inlet.slot for inlet in self.inlets] + [step.slot for step in self.message_gates]
+        """The slots of the inputs, and then of the messages."""
         self.sites = [(i.value, i.rows) for i in self.inlets] + [
             (s.value, s.rows) for s in self.message_gates
         ]
@@ -177,31 +193,29 @@ class Plan:
             positions = self._positions(
                 ("within", wanted, have), lambda cut: cut.locate(cut.keys(wanted), have)
             )
-            subset = Value(
-                Kind.MOVE,
-                "subset",
-                operand.shape,
-                (operand,),
-                lambda tensor, rows: take(tensor, axis, rows),
-                axis,
-                (axis,),
-                real=operand.real,
-            )
+            subset = picked(operand, "subset", axis, operand.shape, None)
             self._add(subset, key, (self._slots[operand], positions), wanted, operand in self._signal)
         return self._slots[key]
 
     def _add(
         self, value: Value, key: object, operands: tuple[int, ...], rows: Rows | None, signal: bool
     ) -> Step:
-        self.steps.append(step := Step(value, value.function, operands, self._slot(key), rows, signal))
+        flows = value.real and value.kind is not Kind.FLAT
+        smooth = tuple(
+            position for position, operand in enumerate(value.operands) if flows and operand.smooth
+        )
+        pull = value.pull or pulls.by_autograd(value.function)
+        self.steps.append(
+            step := Step(value, value.function, operands, self._slot(key), rows, signal, pull, smooth)
+        )
         return step
 
     def _emit(self, value: Value) -> None:
         rows = self.rows[value]
         if value.kind is Kind.INPUT:
             self.inlets.append(Inlet(value, rows, self._slot(value), value in self._sparse))
-            self._slot((value, "columns"))
-            self._slot((value, "starts"))
+            for part in ("columns", "starts", "rows"):
+                self._slot((value, part))
             return
         first = value.operands[0]
         sparse = value.name == "project" and first in self._sparse
@@ -212,8 +226,7 @@ class Plan:
             operands: tuple[int, ...] = (
                 entries,
                 self._slot((value, "weight"), weight.t().contiguous()),
-                entries + 1,
-                entries + 2,
+                *range(entries + 1, entries + 4),
             )
         elif value.index is None:
             pairs = zip(value.operands, value.operand_axes, strict=True)
@@ -222,7 +235,7 @@ class Plan:
             operands = self._routed(value, value.index, rows)
         step = self.step_of[value] = self._add(value, value, operands, rows, value in self._signal)
         if sparse:
-            step.function = _sparse_project
+            step.function, step.pull = _sparse_project, _sparse_pull
 
     def _routed(self, value: Value, index: Index, rows: Rows | None) -> tuple[int, ...]:
         operand = value.operands[0]

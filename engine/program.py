@@ -64,12 +64,10 @@ class Program:
             starts, counts, columns, values = source.nonzeros
             counts = counts[rows]
             entries = ranges(starts[rows], counts)
-            columns = columns[entries]
-            parts = [
-                to_tensor(part, self.device) for part in (values[entries], columns, counts.cumsum() - counts)
-            ]
-            self.slots[inlet.slot : inlet.slot + 3] = parts
-            return Feed(source, inlet.slot, parts[0], owners, np.arange(len(rows)).repeat(counts), columns)
+            columns, entry_rows = columns[entries], np.arange(len(rows)).repeat(counts)
+            parts = values[entries], columns, counts.cumsum() - counts, entry_rows
+            self.slots[inlet.slot : inlet.slot + 4] = [to_tensor(part, self.device) for part in parts]
+            return Feed(source, inlet.slot, self.slots[inlet.slot], owners, entry_rows, columns)
         self.slots[inlet.slot] = source.tensor.index_select(0, to_tensor(rows, self.device))
         return Feed(source, inlet.slot, self.slots[inlet.slot], owners)
 
@@ -92,9 +90,9 @@ class Program:
             slots[feed.slot] = tensor
         return slots
 
-    def trace(self, inputs: list[Tensor] | None = None, overrides: Overrides | None = None) -> list[Any]:
-        """Runs every step and returns all slots. `overrides` replace the functions of some steps."""
-        slots, replaced = self.start(inputs), {**self.replaced, **(overrides or {})}
+    def trace(self) -> list[Any]:
+        """Runs every step and returns all slots."""
+        slots, replaced = self.slots.copy(), self.replaced
         for step in self.plan.steps:
             slots[step.slot] = replaced.get(step, step.function)(*[slots[slot] for slot in step.operands])
         return slots
@@ -115,7 +113,7 @@ class Program:
             slots[step.slot] = function(*[slots[slot] for slot in step.operands])
             for slot in step.frees:
                 slots[slot] = None
-        outputs: Tensor = slots[self.plan.steps[-1].slot]
+        outputs: Tensor = slots[self.plan.output]
         return outputs
 
     def leaves(self) -> list[Tensor]:

@@ -1,200 +1,256 @@
-"""Replays a program so that input × gradient is layer-wise relevance.
+"""Layer-wise relevance, as each value times a slope that the rules modify on its way back.
 
-1. Linear steps (moves, sums, products with a constant or a held gate) run as they are. A neuron stays open
-   through them, so it does not matter whether a layer transforms before or after it aggregates.
-2. A non-linearity, a maximum, a second weight matrix or the output closes the neuron. Its value stays the
-   model's own, and its derivative becomes the rule's shares.
-3. Constants that are added, and the stabiliser, are noted so that what they take can be measured.
+1. Linear steps (moves, sums, products with a constant or a held gate) pass the slope on as they are. A neuron
+   stays open through them, so it does not matter whether a layer transforms before or after it aggregates.
+2. A non-linearity, a maximum, a second weight matrix or the output closes the neuron. There the rule turns
+   relevance into a slope for the neuron's sum and, if it needs one, another for the sum of its magnitudes.
+3. What added constants and the stabiliser take is noted, so that it can be measured.
 """
 
-from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from .maxima import Groups, PoolingRule, winner
-from .plan import Step
-from .program import Overrides, Program
+from .plan import Plan, Step
+from .program import Program
 from .rules import Epsilon, Rule
+from .sweep import accumulate
 from .tape import WEIGHT_MAPS, Kind
 
 _PASS_THROUGH = Epsilon(0.0)
 
 
 @dataclass(frozen=True, slots=True)
-class Neuron:
-    terms: Tensor
-    magnitude: Tensor | None = None
-    """None: the same as `terms.abs()`."""
-    is_open: bool = False
-    is_weighted: bool = False
+class Link:
+    """A step that relevance flows through."""
 
-    def size(self) -> Tensor:
-        return self.terms.abs() if self.magnitude is None else self.magnitude
+    step: Step
+    carriers: tuple[int, ...]
+    biases: tuple[int, ...]
+    """Positions of operands, as are `carriers`."""
+    settles: bool
+    """Whether its operands' neurons end before it."""
+    is_open: bool
+    is_weighted: bool
 
 
-@dataclass(frozen=True, slots=True)
-class Sink:
-    """Takes `amount` × the gradient of `tensor`, on the rows of `step` along `axis`."""
+_links: WeakKeyDictionary[Plan, dict[int, Link]] = WeakKeyDictionary()
 
-    account: str
-    tensor: Tensor
+
+def links_of(plan: Plan) -> dict[int, Link]:
+    """By slot, in the order of the steps."""
+    if (links := _links.get(plan)) is not None:
+        return links
+    links = {}
+    for step in (step for step in plan.steps if step.signal):
+        value = step.value
+        carriers = tuple(position for position, carries in enumerate(value.carriers) if carries)
+        before = [links[slot] for position in carriers if (slot := step.operands[position]) in links]
+        is_open, is_weighted = any(link.is_open for link in before), any(link.is_weighted for link in before)
+        is_map = value.name in WEIGHT_MAPS
+        if value.kind in (Kind.ACTIVATION, Kind.MAXIMUM):
+            links[step.slot] = Link(step, carriers, (), True, False, False)
+        elif value.kind is Kind.PRODUCT and len(carriers) > 1:
+            links[step.slot] = Link(step, carriers, (), True, is_map, False)
+        elif value.kind is Kind.PRODUCT:
+            settles = is_map and is_weighted
+            links[step.slot] = Link(step, carriers, (), settles, is_map or is_open, is_map or is_weighted)
+        else:
+            biases = tuple(at for at, o in enumerate(value.operands) if o.real and at not in carriers)
+            is_open = is_open or value.kind is Kind.SUM
+            links[step.slot] = Link(step, carriers, biases, False, is_open, is_weighted)
+    return _links.setdefault(plan, links)
+
+
+class Sink(NamedTuple):
+    """Relevance that goes no further, on the rows of `step` along `axis`."""
+
     amount: Tensor
     step: Step
     axis: int | None
 
 
-def _change(tensor: Tensor) -> Tensor:
-    """Zero, with the tensor's derivative."""
-    return tensor - tensor.detach()
+@dataclass
+class Flow:
+    """Where the relevance went in one pass back."""
+
+    passing: dict[int, Tensor] = field(default_factory=dict)
+    """For each slot that was watched, the relevance of each entry."""
+    biases: list[Sink] = field(default_factory=list)
+    stabiliser: list[Sink] = field(default_factory=list)
 
 
 class RelevancePass:
-    def __init__(
+    """Runs forwards once. It can then go back any number of times."""
+
+    @torch.inference_mode()
+    def __init__(self, program: Program, rule: Rule, pooling: PoolingRule = winner) -> None:
+        self.program, self.rule, self.pooling = program, rule, pooling
+        self.links = links_of(program.plan)
+        self.values = program.trace()
+        self.terms = self.values if rule.counts_biases else self.values.copy()
+        """Without its biases a sum is not the model's value."""
+        self.magnitudes: dict[int, Tensor] = {}
+        for link in self.links.values() if rule.needs_magnitude else ():
+            step = link.step
+            function = program.replaced.get(step, step.function)
+            if not rule.counts_biases and step.value.kind not in (Kind.ACTIVATION, Kind.MAXIMUM):
+                self.terms[step.slot] = function(*self.operands(link))
+            if link.is_open:
+                self.magnitudes[step.slot] = function(*self.sizes(link))
+
+    @property
+    def outputs(self) -> Tensor:
+        outputs: Tensor = self.values[self.program.plan.output]
+        return outputs
+
+    def operands(self, link: Link) -> list[Any]:
+        """What a step adds up."""
+        operands = [self.values[slot] for slot in link.step.operands]
+        if self.terms is not self.values:
+            for position in link.carriers:
+                if not (link.settles and self.is_open(link.step.operands[position])):
+                    operands[position] = self.terms[link.step.operands[position]]
+            for position in link.biases:
+                operands[position] = torch.zeros_like(operands[position])
+        return operands
+
+    def sizes(self, link: Link) -> list[Any]:
+        """The same, as magnitudes."""
+        step, sizes = link.step, self.operands(link)
+        for position, operand in enumerate(step.value.operands):
+            if position in link.carriers and not link.settles and step.operands[position] in self.magnitudes:
+                sizes[position] = self.magnitudes[step.operands[position]]
+            elif operand.real:
+                sizes[position] = sizes[position].abs()
+        return sizes
+
+    def is_open(self, slot: int) -> bool:
+        return slot in self.links and self.links[slot].is_open
+
+    @torch.inference_mode()
+    def flow(
         self,
-        program: Program,
-        rule: Rule,
-        pooling: PoolingRule = winner,
-        gates: Overrides | None = None,
+        direction: Tensor,
+        watched: Collection[int],
         *,
-        keep_ledger: bool = False,
+        gates: Mapping[Step, Callable[[Tensor], Tensor]] = {},
         stops: Collection[Step] = (),
-    ) -> None:
-        """Relevance goes no further back than the steps in `stops`."""
-        self._stops = stops
-        self.program, self.rule, self.pooling, self.keep_ledger = program, rule, pooling, keep_ledger
-        self._replaced = {**program.replaced, **(gates or {})}
-        self.sinks: list[Sink] = []
-        self.neurons: dict[int, Neuron] = {}
-        self._closed: dict[int, Tensor] = {}
-        self._slots: list[Any] = []
-        # Without its biases a sum is not the model's value, which then has to come from a plain run.
-        self._plain = None if rule.counts_biases else program.trace()
+        normalised: bool = False,
+    ) -> Flow:
+        """Sends back `outputs · direction`, or with `normalised` a relevance of one, for each target.
 
-    def run(self, inputs: list[Tensor], direction: Tensor, *, normalised: bool = False) -> Tensor:
-        """The explained scalars. `normalised` starts each with a relevance of one."""
-        self._slots = self.program.start(inputs)
-        self.neurons = {
-            feed.slot: Neuron(tensor) for feed, tensor in zip(self.program.feeds, inputs, strict=True)
-        }
-        for step in self.program.plan.steps:
-            if step.signal:
-                neuron = self._step(step)
-                if step in self._stops:
-                    neuron = Neuron(neuron.terms.detach().requires_grad_())
-                self.neurons[step.slot] = neuron
-                self._slots[step.slot] = (
-                    neuron.terms.detach() if self._plain is None else self._plain[step.slot]
-                )
-            else:
-                function = self.program.replaced.get(step, step.function)
-                self._slots[step.slot] = function(*(self._constant(slot) for slot in step.operands))
-        last = self.neurons[step.slot]
-        magnitude = (last.size() * direction.abs()).sum(1) if self.rule.needs_magnitude else None
-        total = Neuron((last.terms * direction).sum(1), magnitude, last.is_open or normalised)
-        value = total.terms.detach()
-        return self._close(total, torch.ones_like(value) if normalised else value, step, 0, step.value.depth)
+        `gates` scale what passes some steps, and nothing passes `stops`.
+        """
+        back = _Back(self)
+        back.start(direction, normalised)
+        for slot, link in reversed(self.links.items()):
+            if (slope := back.slopes.pop(slot, None)) is None:
+                continue
+            lift = back.lifts.pop(slot, None)
+            if gate := gates.get(link.step):
+                slope, lift = gate(slope), None if lift is None else gate(lift)
+            if slot in watched:
+                back.note(slot, slope, lift)
+            if link.step not in stops:
+                back.through(link, slope, lift)
+        for slot in watched:
+            if slot in back.slopes:
+                back.note(slot, back.slopes[slot], None)
+            elif slot not in back.flow.passing:
+                back.flow.passing[slot] = torch.zeros_like(self.values[slot])
+        return back.flow
 
-    def _constant(self, slot: int) -> Any:
-        content = self._slots[slot]
-        return content.detach() if slot in self.neurons else content
 
-    def _step(self, step: Step) -> Neuron:
-        kind = step.value.kind
-        if kind is Kind.PRODUCT:
-            return self._product(step)
-        if kind not in (Kind.ACTIVATION, Kind.MAXIMUM):
-            return self._linear(step)
-        operand = step.operands[0]
-        value = step.function(*(self._constant(slot) for slot in step.operands))
-        if kind is Kind.ACTIVATION:
-            return Neuron(self._close(self.neurons[operand], value, step, step.value.axis, step.value.depth))
-        groups, inputs = (
-            Groups(step, [self._slots[slot] for slot in step.operands[1:]]),
-            self._constant(operand),
+class _Back:
+    """A value's relevance is its terms × its slope, plus for an open neuron its magnitude × its lift."""
+
+    def __init__(self, forward: RelevancePass) -> None:
+        self.forward, self.rule, self.flow = forward, forward.rule, Flow()
+        self.slopes: dict[int, Tensor] = {}
+        self.lifts: dict[int, Tensor] = {}
+
+    def start(self, direction: Tensor, normalised: bool) -> None:
+        forward = self.forward
+        step = forward.program.plan.steps[-1]
+        terms, direction = forward.terms[step.slot], direction.to(forward.outputs.dtype)
+        total = magnitude = (terms * direction).sum(1, keepdim=True)
+        if self.rule.needs_magnitude:
+            sizes = forward.magnitudes[step.slot] if step.slot in forward.magnitudes else terms.abs()
+            magnitude = (sizes * direction.abs()).sum(1, keepdim=True)
+        rule = self.rule if normalised or forward.is_open(step.slot) else _PASS_THROUGH
+        relevance = torch.ones_like(total) if normalised else total
+        slope, lift = self._share(rule, relevance, total, magnitude, step, 0)
+        self._send(step.slot, slope * direction, None if lift is None else lift * direction.abs())
+
+    def note(self, slot: int, slope: Tensor, lift: Tensor | None) -> None:
+        relevance = self.forward.terms[slot] * slope
+        self.flow.passing[slot] = (
+            relevance if lift is None else relevance + self.forward.magnitudes[slot] * lift
         )
-        weights = self.pooling(groups, inputs, value)
-        ratios = torch.where(inputs != 0, weights * groups.spread(value / groups.total(weights)) / inputs, 0)
-        return Neuron(value + groups.total(_change(self._settled(operand)) * ratios))
 
-    def _linear(self, step: Step) -> Neuron:
-        value, function = step.value, self._replaced.get(step, step.function)
-        arguments = [self._constant(slot) for slot in step.operands]
-        parts = {
-            position: self.neurons[slot]
-            if carries
-            else Neuron(self._bias(step, position, arguments[position]))
-            for position, (slot, operand, carries) in enumerate(
-                zip(step.operands, value.operands, value.carriers, strict=False)
+    def through(self, link: Link, slope: Tensor, lift: Tensor | None) -> None:
+        forward, step = self.forward, link.step
+        result = forward.values[step.slot]
+        if step.value.kind is Kind.ACTIVATION:
+            return self._close(step.operands[0], slope * result, step)
+        if step.value.kind is Kind.MAXIMUM:
+            inputs, *routing = (forward.values[slot] for slot in step.operands)
+            groups = Groups(step, routing)
+            weights = forward.pooling(groups, inputs, result)
+            ratios = torch.where(
+                inputs != 0, weights * groups.spread(result / groups.total(weights)) / inputs, 0
             )
-            if operand.real
-        }
-        is_open = value.kind is Kind.SUM or any(part.is_open for part in parts.values())
-        terms = function(*(parts[i].terms if i in parts else given for i, given in enumerate(arguments)))
-        magnitude = None
-        if is_open and self.rule.needs_magnitude:
-            magnitude = function(
-                *(parts[i].size() if i in parts else given for i, given in enumerate(arguments))
-            )
-        return Neuron(terms, magnitude, is_open, any(part.is_weighted for part in parts.values()))
-
-    def _bias(self, step: Step, position: int, bias: Tensor) -> Tensor:
-        if not self.rule.counts_biases:
-            return torch.zeros_like(bias)
-        if not self.keep_ledger:
-            return bias
-        value, axis = step.value, step.value.operand_axes[position]
-        if value.broadcasts:
-            # On every row, because rows belong to different targets.
-            shapes = [self._slots[slot].shape for slot in step.operands]
-            bias, axis = bias.expand(np.broadcast_shapes(*shapes)), value.axis
-        leaf = bias.detach().requires_grad_()
-        self.sinks.append(Sink("biases", leaf, bias, step, axis))
-        return leaf
-
-    def _product(self, step: Step) -> Neuron:
-        value, needs_magnitude = step.value, self.rule.needs_magnitude
-        is_map = value.name in WEIGHT_MAPS
-        if all(value.carriers):
+            return self._settle(step.operands[0], groups.spread(slope) * ratios)
+        if step.value.kind is Kind.PRODUCT and len(link.carriers) > 1:
             # Two signals, as in a link's dot product: each gets half.
-            left, right = map(self._settled, step.operands)
-            terms = step.function(left, right)
-            size = step.function(left.abs(), right.abs()) if needs_magnitude and is_map else None
-            return Neuron(
-                terms - _change(terms) / 2, None if size is None else size - _change(size) / 2, is_map
-            )
-        position = value.carriers.index(True)
-        signal = self.neurons[step.operands[position]]
-        if is_map and signal.is_weighted:
-            signal = Neuron(self._settled(step.operands[position]))
-        arguments = [self._constant(slot) for slot in step.operands]
-        arguments[position] = signal.terms
-        terms, magnitude = step.function(*arguments), None
-        if needs_magnitude and (is_map or signal.is_open):
-            arguments[position], arguments[1 - position] = signal.size(), arguments[1 - position].abs()
-            magnitude = step.function(*arguments)
-        return Neuron(terms, magnitude, is_map or signal.is_open, is_map or signal.is_weighted)
+            slope, lift = slope / 2, None if lift is None else lift / 2
+        operands = forward.operands(link)
+        sizes = [] if lift is None else forward.sizes(link)
+        for position in link.carriers:
+            slot, pulled = step.operands[position], step.pull(position, slope, result, *operands)
+            lifted = None if lift is None else step.pull(position, lift, result, *sizes)
+            if link.settles:
+                self._settle(slot, pulled if lifted is None else pulled + lifted * operands[position].sign())
+            else:
+                self._send(slot, pulled, lifted)
+        for position in link.biases if self.rule.counts_biases else ():
+            amount = step.pull(position, slope, result, *operands) * operands[position]
+            if lift is not None:
+                amount = amount + step.pull(position, lift, result, *sizes) * sizes[position]
+            axis = step.value.axis if step.value.broadcasts else step.value.operand_axes[position]
+            self.flow.biases.append(Sink(amount, step, axis))
+        return None
 
-    def _settled(self, slot: int) -> Tensor:
-        """The slot's value with its neuron closed."""
-        neuron = self.neurons[slot]
-        if neuron.is_open and slot not in self._closed:
-            step = self.program.plan.step_at[slot]
-            self._closed[slot] = self._close(
-                neuron, self._slots[slot], step, step.value.axis, step.value.depth
-            )
-        return self._closed.get(slot, neuron.terms)
+    def _send(self, slot: int, slope: Tensor, lift: Tensor | None) -> None:
+        terms = self.forward.terms[slot]
+        if lift is not None and slot in self.forward.magnitudes:
+            accumulate(self.lifts, slot, lift, terms)
+        elif lift is not None:
+            slope = slope + lift * terms.sign()
+        accumulate(self.slopes, slot, slope, terms)
 
-    def _close(self, neuron: Neuron, value: Tensor, step: Step, axis: int | None, depth: int) -> Tensor:
-        rule = self.rule if neuron.is_open else _PASS_THROUGH
-        size = neuron.size() if rule.needs_magnitude else neuron.terms
-        shares = rule.shares(neuron.terms.detach(), size.detach(), max(depth - 1, 0))
-        closed = torch.addcmul(value, _change(neuron.terms), value * shares.per_value)
-        if shares.per_magnitude is not None:
-            closed = torch.addcmul(closed, _change(size), value * shares.per_magnitude)
-        if self.keep_ledger:
-            self.sinks.append(Sink("stabiliser", closed, value * shares.absorbed, step, axis))
-        return closed
+    def _settle(self, slot: int, slope: Tensor) -> None:
+        """For a step that reads the slot's value as a finished neuron."""
+        if self.forward.is_open(slot):
+            value = self.forward.values[slot]
+            self._close(slot, slope.sum_to_size(value.shape) * value, self.forward.links[slot].step)
+        else:
+            self._send(slot, slope, None)
+
+    def _close(self, slot: int, relevance: Tensor, step: Step) -> None:
+        terms, rule = self.forward.terms[slot], self.rule if self.forward.is_open(slot) else _PASS_THROUGH
+        magnitude = self.forward.magnitudes.get(slot, terms)
+        self._send(slot, *self._share(rule, relevance, terms, magnitude, step, step.value.axis))
+
+    def _share(
+        self, rule: Rule, relevance: Tensor, z: Tensor, magnitude: Tensor, step: Step, axis: int | None
+    ) -> tuple[Tensor, Tensor | None]:
+        slope, lift, absorbed = rule.share(relevance, z, magnitude, max(step.value.depth - 1, 0))
+        self.flow.stabiliser.append(Sink(absorbed, step, axis))
+        return slope, lift

@@ -86,7 +86,7 @@ def _aggregate(
         total = _scatter_sum(call, source, dim, positions, size)
     elif how in ("amax", "amin") and source.axis in (None, dim):
         flip = (lambda v: v) if how == "amax" else (lambda v: algebra.multiply(v, call.value(-1)))
-        total = algebra.scatter(flip(source), dim, call.notebook.index(positions, size), take_max=True)
+        total = algebra.scatter_max(flip(source), dim, call.notebook.index(positions, size))
         if base and with_base:
             pair = [algebra.reshape(value, (*base.shape, 1)) for value in (total, flip(base))]
             last = len(base.shape)
@@ -208,10 +208,7 @@ def _slice(call: Call) -> Value:
         part = _gather(call, operand, dim, positions)
     else:
         start, stop = (int(positions[0]), int(positions[-1]) + 1) if len(positions) else (0, 0)
-        key = (*[slice(None)] * dim, slice(start, stop, call.arguments.get("step")))
-        shape = algebra.resized(operand.shape, dim, len(positions))
-        axis = None if operand.axis == dim else operand.axis
-        part = algebra.unary(Kind.MOVE, "slice", lambda tensor: tensor[key], operand, shape, axis)
+        part = algebra.part(operand, dim, slice(start, stop, call.arguments.get("step")))
     return algebra.reshape(part, call.result.shape)
 
 

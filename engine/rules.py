@@ -2,7 +2,7 @@
 
 A neuron is z = Σ terms, over all the linear steps since the last non-linearity. Beside z the pass carries
 the magnitude m = Σ |terms|, so the positive terms sum to (z + m) / 2 and the negative ones to (z − m) / 2.
-A rule gives the share of a term t as t · per_value + |t| · per_magnitude, and the share that it absorbs.
+A rule gives a term t the relevance t · slope + |t| · lift, and says how much of the relevance it absorbs.
 """
 
 import math
@@ -14,8 +14,8 @@ from torch import Tensor
 
 
 class Shares(NamedTuple):
-    per_value: Tensor
-    per_magnitude: Tensor | None
+    slope: Tensor
+    lift: Tensor | None
     absorbed: Tensor
 
 
@@ -23,7 +23,7 @@ class Rule(Protocol):
     needs_magnitude: ClassVar[bool]
     counts_biases: ClassVar[bool]
 
-    def shares(self, z: Tensor, magnitude: Tensor, layer: int) -> Shares: ...
+    def share(self, relevance: Tensor, z: Tensor, magnitude: Tensor, layer: int) -> Shares: ...
 
 
 def _least(like: Tensor) -> float:
@@ -31,15 +31,14 @@ def _least(like: Tensor) -> float:
     return math.sqrt(torch.finfo(like.dtype).tiny)
 
 
-def _stabilised(denominator: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
-    """One over the stabilised denominator, and the stabiliser's share. At 0/0 it takes everything."""
-    stabiliser = (
-        (denominator >= 0).to(denominator.dtype).mul(2 * epsilon).sub(epsilon)
-        if epsilon
-        else denominator.abs() < _least(denominator)
-    )
-    inverse = (denominator + stabiliser).reciprocal()
-    return inverse, stabiliser * inverse
+def _stabilised(relevance: Tensor, denominator: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
+    """Relevance over the stabilised denominator, and the stabiliser's part. At 0/0 it takes everything."""
+    if epsilon:
+        stabiliser = torch.full_like(denominator, epsilon).copysign_(denominator)
+    else:
+        stabiliser = denominator.abs() < _least(denominator)
+    slope = relevance / (denominator + stabiliser)
+    return slope, slope * stabiliser
 
 
 @dataclass(frozen=True)
@@ -48,9 +47,9 @@ class Epsilon:
     needs_magnitude: ClassVar[bool] = False
     counts_biases: ClassVar[bool] = True
 
-    def shares(self, z: Tensor, magnitude: Tensor, layer: int) -> Shares:
-        inverse, absorbed = _stabilised(z, self.epsilon)
-        return Shares(inverse, None, absorbed)
+    def share(self, relevance: Tensor, z: Tensor, magnitude: Tensor, layer: int) -> Shares:
+        slope, absorbed = _stabilised(relevance, z, self.epsilon)
+        return Shares(slope, None, absorbed)
 
 
 @dataclass(frozen=True)
@@ -61,10 +60,10 @@ class Gamma:
     needs_magnitude: ClassVar[bool] = True
     counts_biases: ClassVar[bool] = True
 
-    def shares(self, z: Tensor, magnitude: Tensor, layer: int) -> Shares:
+    def share(self, relevance: Tensor, z: Tensor, magnitude: Tensor, layer: int) -> Shares:
         half = self.gammas[min(layer, len(self.gammas) - 1)] / 2
-        inverse, absorbed = _stabilised(z + half * (z + magnitude), self.epsilon)
-        return Shares(inverse * (1 + half), inverse * half, absorbed)
+        slope, absorbed = _stabilised(relevance, z.add(z + magnitude, alpha=half), self.epsilon)
+        return Shares(slope * (1 + half), slope * half, absorbed)
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ class AlphaBeta:
     needs_magnitude: ClassVar[bool] = True
     counts_biases: ClassVar[bool] = True
 
-    def shares(self, z: Tensor, magnitude: Tensor, layer: int) -> Shares:
+    def share(self, relevance: Tensor, z: Tensor, magnitude: Tensor, layer: int) -> Shares:
         positive, negative = z + magnitude, z - magnitude
         has_positive, has_negative = positive > _least(z), negative < -_least(z)
         # Where one side is missing, the other takes everything.
@@ -81,7 +80,9 @@ class AlphaBeta:
         down = torch.where(
             has_negative, torch.where(has_positive, (1 - self.alpha) / negative, 1 / negative), 0
         )
-        return Shares(up + down, up - down, ~(has_positive | has_negative))
+        return Shares(
+            relevance * (up + down), relevance * (up - down), relevance * ~(has_positive | has_negative)
+        )
 
 
 @dataclass(frozen=True)
@@ -91,9 +92,9 @@ class Excitation:
     needs_magnitude: ClassVar[bool] = True
     counts_biases: ClassVar[bool] = False
 
-    def shares(self, z: Tensor, magnitude: Tensor, layer: int) -> Shares:
+    def share(self, relevance: Tensor, z: Tensor, magnitude: Tensor, layer: int) -> Shares:
         positive = z + magnitude
         # Where all terms are negative, rounding leaves a little of them behind.
         excited = positive > magnitude * (16 * torch.finfo(z.dtype).eps) + _least(z)
-        inverse = torch.where(excited, 1 / positive, 0)
-        return Shares(inverse, inverse, ~excited)
+        slope = relevance * torch.where(excited, 1 / positive, 0)
+        return Shares(slope, slope, relevance * ~excited)

@@ -6,9 +6,8 @@ from dataclasses import field as default
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
-from .arrays import Array, to_array
+from .arrays import Array
 from .field import Field
 from .plan import Step
 from .program import Feed, Program
@@ -44,15 +43,15 @@ class Scores:
 
 
 def add_inputs(
-    scores: Scores, field: Field, program: Program, numbers: Iterable[Tensor], *, squared: bool = False
+    scores: Scores, field: Field, program: Program, numbers: Iterable[Array], *, squared: bool = False
 ) -> Array:
-    """Sets feature and node scores from a tensor for each feed. Returns each target's graph-level total.
+    """Sets feature and node scores from an array for each feed. Returns each target's graph-level total.
 
     A node's score is the sum of its features' scores, or of their squares.
     """
     blocks: dict[str, list[tuple[Feed, Array]]] = {"node": [], "edge": [], "graph": []}
-    for feed, tensor in zip(program.feeds, numbers, strict=True):
-        blocks[feed.source.attribute.level].append((feed, to_array(tensor)))
+    for feed, values in zip(program.feeds, numbers, strict=True):
+        blocks[feed.source.attribute.level].append((feed, values))
     if blocks["node"]:
         sparse = not squared and any(feed.source.nonzeros for feed, _ in blocks["node"])
         matrix = scores.feature_scores = (_sparse if sparse else _dense)(
@@ -127,20 +126,19 @@ def by_layer(field: Field, messages: Iterable[tuple[Tap, int, Step, Array]]) -> 
     return table[:, :edges], table[:, edges:-1]
 
 
-def add_messages(scores: Scores, field: Field, gates: Iterable[Step], numbers: Iterable[Tensor]) -> None:
-    """Sets edge and self scores from a number for each row of each message gate."""
+def add_messages(scores: Scores, field: Field, gates: Iterable[Step], numbers: Iterable[Array]) -> None:
+    """Sets edge and self scores from each message gate's numbers: one for each row, or for each entry."""
     if field.trace.taps:
         pairs = zip(gates, numbers, strict=True)
-        edges, loops = by_layer(field, ((s.value.site, s.value.depth - 1, s, to_array(t)) for s, t in pairs))
+        rows = ((step, row_sums(each, step.value.axis if each.ndim > 1 else 0)) for step, each in pairs)
+        edges, loops = by_layer(field, ((s.value.site, s.value.depth - 1, s, sums) for s, sums in rows))
         scores.layer_edge_scores, scores.edge_scores, scores.self_scores = edges, edges.sum(0), loops.sum(0)
 
 
-def row_sums(tensor: Tensor, axis: int | None) -> Tensor:
+def row_sums(values: Array, axis: int | None) -> Array:
     """One number for each row, or one in all where there are no rows."""
-    if axis is None:
-        return tensor.sum().reshape(1)
-    others = [dim for dim in range(tensor.dim()) if dim != axis]
-    return tensor.sum(others) if others else tensor
+    sums: Array = np.einsum(values, range(values.ndim), [] if axis is None else [axis])
+    return sums.reshape(-1)
 
 
 def on_explained_node(field: Field, columns: Array, values: Array) -> Array:

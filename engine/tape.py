@@ -9,6 +9,7 @@ from typing import Any
 from torch import Tensor
 
 from .graph import Span
+from .pulls import Pull
 from .rows import Index
 from .taps import Tap
 
@@ -63,6 +64,8 @@ class Value:
     """What an input or a gate stands for: a `Source`, a `Tap`, or a mark of a method's own."""
     real: bool = True
     broadcasts: bool = False
+    pull: Pull | None = None
+    """Its derivative. Without one, autograd finds it."""
     where: str = ""
 
     serial: int = field(init=False)

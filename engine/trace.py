@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from . import algebra
+from . import algebra, pulls
 from .arrays import Array
 from .graph import Graph, Span
 from .hoisting import hoist
@@ -28,7 +28,7 @@ def as_recorded(root: Value) -> Value:
 def as_table(value: Value, rows: int) -> Value:
     """The value with a row for each node, graph or link, and a column for each output."""
     table = algebra.reshape(value, (rows, prod(value.shape) // rows))
-    return Value(Kind.MOVE, "output", table.shape, (table,), identity, 0, (0,))
+    return Value(Kind.MOVE, "output", table.shape, (table,), identity, 0, (0,), pull=pulls.unchanged)
 
 
 def without_false_taps(root: Value) -> Value:

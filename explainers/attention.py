@@ -46,7 +46,7 @@ def _head(head: int, weights: Array) -> Array:
 def attention(field: Field, _: MethodSettings) -> Scores:
     program = field.program(as_recorded)
     slots = program.trace()
-    field.check(field.explained(slots[program.plan.steps[-1].slot]))
+    field.checked(slots[program.plan.output])
     weights = []
     for gate in program.plan.message_gates:
         if (product := attention_product(gate.value)) and product.held is not None:

@@ -9,8 +9,8 @@ from pydantic import Field as setting
 from ..engine.arrays import Array, copies_of, rows_of, to_array, with_rows
 from ..engine.field import Field
 from ..engine.layers import LinearHead, linear_head, node_states
-from ..engine.program import gradient
 from ..engine.scores import Scores
+from ..engine.sweep import sweep
 from ..engine.tape import Value
 from ..engine.trace import Trace, as_recorded
 from ..errors import GlassgraphError
@@ -24,18 +24,10 @@ def _states_and_gradients(field: Field, states: list[Value]) -> list[tuple[Array
     """For each state: the keys of the nodes that reach the output, their channels, and their gradients."""
     program = field.program(as_recorded)
     steps = [program.plan.step_of[state] for state in states]
-    # The backward pass starts at these states, so nothing before them needs a graph.
-    overrides = {
-        step: lambda *operands, step=step: step.function(*operands).detach().requires_grad_()
-        for step in steps
-    }
-    slots = program.trace(overrides=overrides)
-    explained = field.explained(slots[program.plan.steps[-1].slot])
-    field.check(explained)
+    slots, slopes = sweep(program, field.direction, [step.slot for step in steps])
+    field.checked(slots[program.plan.output])
     found = []
-    for step, slope in zip(
-        steps, gradient(explained.sum(), [slots[step.slot] for step in steps]), strict=True
-    ):
+    for step, slope in zip(steps, slopes, strict=True):
         assert step.value.nodes
         keys, shape = program.keys_of(step), (len(slope), step.value.row_size)
         nodes = with_rows(keys, rows_of(keys) + step.value.nodes.start)

@@ -34,7 +34,7 @@ class _Search:
         self.likeness, self.original = likeness_of(field), to_tensor(field.outputs, field.device)
         self._item_of = to_tensor(np.maximum(field.reach.cumsum() - 1, 0), field.device)
         with torch.no_grad():
-            field.check(field.explained(self.masker.run()))
+            field.checked(self.masker.run())
 
     def outputs(self, masks: Tensor) -> Tensor:
         """Copies × outputs."""

@@ -8,7 +8,6 @@ from torch import Tensor
 from ..engine.arrays import copies_of, rows_of, to_array, with_rows
 from ..engine.field import Field
 from ..engine.layers import row_owners
-from ..engine.program import gradient, scaling
 from ..engine.relevance import RelevancePass
 from ..engine.rules import Excitation
 from ..engine.scores import Scores, add_inputs, add_messages, row_sums
@@ -40,7 +39,7 @@ def _unsigned_activations(trace: Trace) -> str | None:
 def _excite(field: Field, direction: Tensor) -> Scores:
     """Signed inputs have no probability, so with those it stops at the first hidden layer."""
     program = field.program()
-    plan, inputs = program.plan, program.leaves()
+    plan = program.plan
     signed = any(feed.source.is_signed for feed in program.feeds)
     hidden: set[Value] = set()
     stops = []
@@ -50,24 +49,20 @@ def _excite(field: Field, direction: Tensor) -> Scores:
         elif step.signal and step.value.kind is Kind.ACTIVATION:
             hidden.add(step.value)
             stops.append(step)
-    gates = {step: program.open_gate(step, field.dtype) for step in plan.message_gates}
-    flow = RelevancePass(
-        program, Excitation(), gates={s: scaling(s, g) for s, g in gates.items()}, stops=stops
-    )
-    total = flow.run(inputs, direction, normalised=True).sum()
-    states = [flow.neurons[step.slot].terms for step in stops]
-    gradients, scores = iter(gradient(total, [*inputs, *gates.values(), *states])), Scores()
-    add_inputs(scores, field, program, [feed.tensor * next(gradients) for feed in program.feeds])
-    add_messages(scores, field, gates, [next(gradients) for _ in gates])
+    watched = [*plan.scored, *(step.slot for step in stops)]
+    flow = RelevancePass(program, Excitation()).flow(direction, watched, stops=stops, normalised=True)
+    passing, scores = [to_array(flow.passing[slot]) for slot in plan.scored], Scores()
+    add_inputs(scores, field, program, passing[: len(plan.inlets)])
+    add_messages(scores, field, plan.message_gates, passing[len(plan.inlets) :])
     if stops:
         scores.feature_scores = scores.edge_feature_scores = None
         scores.node_scores = np.zeros(len(field.nodes)) + (
             0 if scores.node_scores is None else scores.node_scores
         )
-    for step, state, slope in zip(stops, states, gradients, strict=True):
+    for step in stops:
         keys = program.keys_of(step)
         owners = row_owners(step.value, field.graph)[rows_of(keys)]
-        amounts = to_array(row_sums(state * slope, step.value.axis))[owners >= 0]
+        amounts = row_sums(to_array(flow.passing[step.slot]), step.value.axis)[owners >= 0]
         np.add.at(scores.node_scores, field.nodes.searchsorted(with_rows(keys, owners)[owners >= 0]), amounts)
     return scores
 

@@ -98,7 +98,7 @@ class GatedRun:
         self._program = program
         with torch.no_grad():
             self._slots = program.trace()
-        self.original: Tensor = self._slots[program.plan.steps[-1].slot]
+        self.original: Tensor = self._slots[program.plan.output]
         self.messages = [Messages(round, program, self._slots) for round in rounds_of(trace)]
 
     def compact(self) -> int:

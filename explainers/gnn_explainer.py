@@ -94,7 +94,7 @@ def gnn_explainer(field: Field, settings: GnnExplainerSettings) -> Scores:
         field, program, settings.epochs * settings.seeds * BACKWARD_COST, "Lower `epochs` or `seeds`"
     )
     with torch.no_grad():
-        field.check(field.explained(program.run()))
+        field.checked(program.run())
     runs = []
     for chunk in chunks(field, program, settings.seeds, cost=BACKWARD_COST):
         starts = np.array([problem.start(settings.seed + run) for run in range(chunk.start, chunk.stop)])

@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from functools import partial
 
-import torch
-from torch import Tensor
-
+from ..engine.arrays import to_array
 from ..engine.field import Field
 from ..engine.lowering import RECTIFIERS
 from ..engine.plan import Step
-from ..engine.program import gradient, scaling
-from ..engine.scores import Scores, add_inputs, add_messages, row_sums
+from ..engine.pulls import Pull
+from ..engine.scores import Scores, add_inputs, add_messages
+from ..engine.sweep import sweep
 from ..engine.trace import as_recorded
 from . import needs
 from .method import MethodSettings, register
@@ -26,48 +25,31 @@ _one_pass = partial(register, cost="instant", perturbs=False, takes_many=True)
     needs=(needs.derivative,),
 )
 def gradient_x_input(field: Field, _: MethodSettings) -> Scores:
-    program = field.program()
-    inputs, gates = (
-        program.leaves(),
-        {step: program.open_gate(step, field.dtype) for step in program.plan.message_gates},
-    )
-    explained = field.explained(
-        program.run(inputs, {step: scaling(step, gate) for step, gate in gates.items()})
-    )
-    field.check(explained)
-    gradients, scores = gradient(explained.sum(), [*inputs, *gates.values()]), Scores()
-    add_inputs(
-        scores, field, program, (feed.tensor * g for feed, g in zip(program.feeds, gradients, strict=False))
-    )
-    add_messages(scores, field, gates, gradients[len(inputs) :])
+    program, scores = field.program(), Scores()
+    plan = program.plan
+    values, slopes = sweep(program, field.direction, plan.scored)
+    field.checked(values[plan.output])
+    products = [
+        to_array(values[slot]) * to_array(slope) for slot, slope in zip(plan.scored, slopes, strict=True)
+    ]
+    add_inputs(scores, field, program, products[: len(plan.inlets)])
+    add_messages(scores, field, plan.message_gates, products[len(plan.inlets) :])
     return scores
 
 
-def _squared_gradient(
-    field: Field, activation: Callable[[Step], Callable[..., Tensor]] | None = None
-) -> Scores:
-    program = field.program(as_recorded)
-    inputs, gates = program.leaves(), program.plan.message_gates
-    # A fresh tensor at each tap, so that its gradient is the message's alone.
-    overrides = {step: scaling(step, program.open_gate(step, field.dtype)) for step in gates}
-    for step in program.plan.steps if activation else ():
+def _squared_gradient(field: Field, activation: Callable[[Step], Pull] | None = None) -> Scores:
+    program, scores = field.program(as_recorded), Scores()
+    plan, pulls = program.plan, {}
+    for step in plan.steps if activation else ():
         # Attention scores pass through activations too, but they are weights and not evidence.
         if activation and (step.value.name == "relu" or (step.signal and step.value.name in RECTIFIERS)):
-            overrides[step] = activation(step)
-    slots = program.trace(inputs, overrides)
-    explained = field.explained(slots[program.plan.steps[-1].slot])
-    field.check(explained)
-    gradients, scores = gradient(explained.sum(), [*inputs, *(slots[step.slot] for step in gates)]), Scores()
-    add_inputs(scores, field, program, gradients[: len(inputs)], squared=True)
-    on_messages = zip(gates, gradients[len(inputs) :], strict=True)
-    add_messages(scores, field, gates, (row_sums(g.square(), step.value.axis) for step, g in on_messages))
+            pulls[step] = activation(step)
+    values, slopes = sweep(program, field.direction, plan.scored, pulls)
+    field.checked(values[plan.output])
+    arrays = list(map(to_array, slopes))
+    add_inputs(scores, field, program, arrays[: len(plan.inlets)], squared=True)
+    add_messages(scores, field, plan.message_gates, (slope * slope for slope in arrays[len(plan.inlets) :]))
     return scores
-
-
-def _positive_gradients_only(tensor: Tensor) -> Tensor:
-    if tensor.requires_grad:
-        tensor.register_hook(torch.relu)
-    return tensor
 
 
 _squared = partial(_one_pass, signed=False, unit="squared gradient")
@@ -92,9 +74,10 @@ def sensitivity(field: Field, _: MethodSettings) -> Scores:
     needs=(needs.insight, needs.derivative),
 )
 def guided_backprop(field: Field, _: MethodSettings) -> Scores:
-    return _squared_gradient(
-        field, lambda step: lambda *operands: _positive_gradients_only(step.function(*operands))
-    )
+    def guided(step: Step) -> Pull:
+        return lambda position, slope, *values: step.pull(position, slope.relu(), *values)
+
+    return _squared_gradient(field, guided)
 
 
 @_squared(
@@ -105,7 +88,4 @@ def guided_backprop(field: Field, _: MethodSettings) -> Scores:
     needs=(needs.insight, needs.derivative),
 )
 def deconvolution(field: Field, _: MethodSettings) -> Scores:
-    def unblocked(step: Step) -> Callable[..., Tensor]:
-        return lambda z, *rest: _positive_gradients_only(step.function(z.detach(), *rest) + (z - z.detach()))
-
-    return _squared_gradient(field, unblocked)
+    return _squared_gradient(field, lambda _: lambda _position, slope, *_values: slope.relu())

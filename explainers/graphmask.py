@@ -38,7 +38,7 @@ def graphmask(field: Field, settings: GateSettings) -> Scores:
     program = field.program(with_ends)
     with torch.inference_mode():
         run = GatedRun(trace, program)
-        field.check(field.explained(run.original))
+        field.checked(run.original)
         logits, masked = run.decide(gates)
     table = np.full((trace.depth, len(field.edges) + len(field.nodes) + 1), -np.inf)
     # The gates may have read more messages than can reach the output.

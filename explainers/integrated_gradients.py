@@ -34,14 +34,14 @@ def _path(steps: int) -> tuple[Array, Array]:
 
 def _integrate(
     field: Field, steps: int, run: Callable[[Tensor], Tensor], leaves: list[Tensor]
-) -> list[Tensor]:
+) -> list[Array]:
     points, weights = (to_tensor(part, field.device).to(field.dtype) for part in _path(steps))
     totals = [torch.zeros_like(leaf) for leaf in leaves]
     for chunk in chunks(field, field.program(), steps, cost=BACKWARD_COST):
         explained = field.explained(side_by_side(run, points[chunk]))
         for total, part in zip(totals, gradient(weights[chunk] @ explained.sum(1), leaves), strict=True):
             total += part
-    return totals
+    return list(map(to_array, totals))
 
 
 @register(
@@ -63,14 +63,17 @@ def integrated_gradients(field: Field, settings: PathSettings) -> Scores:
 
     gradients = _integrate(field, settings.steps, faded, inputs)
     total = add_inputs(
-        scores, field, program, (feed.tensor * g for feed, g in zip(program.feeds, gradients, strict=True))
+        scores,
+        field,
+        program,
+        (to_array(feed.tensor) * g for feed, g in zip(program.feeds, gradients, strict=True)),
     )
     if scores.node_scores is not None:
         total += field.per_target(field.nodes, scores.node_scores)
     if scores.edge_feature_scores is not None:
         total += field.per_target(field.edges, scores.edge_feature_scores.sum(1))
     with torch.no_grad():
-        field.check(field.explained(program.run()))
+        field.checked(program.run())
         start = to_array(field.explained(faded(field.direction.new_zeros(()))))
     scores.details = [
         {"baseline_output": float(at_zero), "completeness_error": float(error)}

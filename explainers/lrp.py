@@ -5,13 +5,14 @@ from functools import partial
 from typing import Annotated, Literal
 
 import numpy as np
+import torch
 from pydantic import Field as setting
 
 from ..engine import maxima, rules
 from ..engine.arrays import Array, to_array
 from ..engine.field import Field
-from ..engine.program import Program, gradient, scaling
-from ..engine.relevance import RelevancePass
+from ..engine.program import Program
+from ..engine.relevance import RelevancePass, Sink
 from ..engine.scores import Scores, SparseRows, add_inputs, add_messages, row_sums
 from ..engine.tape import Kind
 from ..engine.trace import Trace
@@ -58,42 +59,32 @@ def _propagate(
     field: Field, program: Program, rule: rules.Rule, pooling: Pooling
 ) -> tuple[Scores, Array, Array]:
     """The scores, each target's output, and by how much its ledger misses that."""
-    inputs = program.leaves()
-    dtype = inputs[0].dtype if inputs else field.dtype
-    gates = {step: program.open_gate(step, dtype) for step in program.plan.message_gates}
-    flow = RelevancePass(
-        program, rule, pooling(program), {s: scaling(s, gate) for s, gate in gates.items()}, keep_ledger=True
-    )
-    explained = flow.run(inputs, field.direction.to(dtype))
-    field.check(explained)
-    gradients = iter(
-        gradient(explained.sum(), [*inputs, *gates.values(), *(sink.tensor for sink in flow.sinks)])
-    )
-
-    scores = Scores()
-    ledger = {
-        name: np.zeros(field.count)
-        for name in ("nodes", "edge_features", "graph_features", "biases", "stabiliser")
-    }
-    ledger["graph_features"] = add_inputs(
-        scores, field, program, [feed.tensor * next(gradients) for feed in program.feeds]
-    )
-    add_messages(scores, field, gates, [next(gradients) for _ in gates])
+    plan, forward, scores = program.plan, RelevancePass(program, rule, pooling(program)), Scores()
+    outputs = field.checked(forward.outputs)
+    flow = forward.flow(field.direction, plan.scored)
+    passing = [to_array(flow.passing[slot]) for slot in plan.scored]
+    ledger = {name: np.zeros(field.count) for name in ("nodes", "edge_features")}
+    ledger["graph_features"] = add_inputs(scores, field, program, passing[: len(plan.inlets)])
+    add_messages(scores, field, plan.message_gates, passing[len(plan.inlets) :])
     if scores.node_scores is not None:
         ledger["nodes"] = field.per_target(field.nodes, scores.node_scores)
     if scores.edge_feature_scores is not None:
         ledger["edge_features"] = field.per_target(field.edges, scores.edge_feature_scores.sum(1))
-    for sink, slope in zip(flow.sinks, gradients, strict=True):
-        # A bias of −∞ masks an entry, and takes nothing.
-        taken = (sink.amount * slope).nan_to_num_()
-        if field.count == 1:
-            ledger[sink.account] += taken.sum().item()
-        else:
-            ledger[sink.account] += field.per_target(
-                program.keys_of(sink.step), to_array(row_sums(taken, sink.axis))
-            )
-    scores.ledger, outputs = ledger, to_array(explained)
+    ledger["biases"], ledger["stabiliser"] = (
+        _taken(field, program, s) for s in (flow.biases, flow.stabiliser)
+    )
+    scores.ledger = ledger
     return scores, outputs, np.abs(sum(ledger.values()) - outputs)
+
+
+def _taken(field: Field, program: Program, sinks: list[Sink]) -> Array:
+    """By target. A bias of −∞ masks an entry, and its NaN takes nothing."""
+    if field.count == 1 and sinks:
+        return to_array(torch.cat([sink.amount.ravel() for sink in sinks]).nansum(0, keepdim=True))
+    total = np.zeros(field.count)
+    for amount, step, axis in sinks:
+        total += field.per_target(program.keys_of(step), row_sums(to_array(amount.nan_to_num()), axis))
+    return total
 
 
 def relevance(field: Field, rule: rules.Rule, pooling: Pooling = lambda _: maxima.winner) -> Scores:

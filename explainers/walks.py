@@ -4,8 +4,8 @@ A walk is the node that relevance sits on after each layer. Resting on a node, t
 weight or a residual, counts as a step. −1 stands for a graph-wide state.
 
 1. Gates go on the tape wherever a value passes from one layer's states to a later layer's.
-2. Closing the gates of all but one node at the upper levels leaves the relevance of one walk ending. The
-   gradient of the gates one level down then gives all its extensions at once.
+2. Closing the gates of all but one node at the upper levels leaves the relevance of one walk ending. What
+   then passes the gates one level down gives all its extensions at once.
 3. Each level's endings are one batch of copies. If there are more than `beam`, the strongest are kept.
 """
 
@@ -23,7 +23,7 @@ from ..engine.field import Field
 from ..engine.hoisting import hoist
 from ..engine.layers import row_owners
 from ..engine.plan import Step
-from ..engine.program import gradient, scaling
+from ..engine.program import scaling
 from ..engine.relevance import RelevancePass
 from ..engine.rules import Rule
 from ..engine.scores import Scores
@@ -90,7 +90,8 @@ def with_crossings(root: Value) -> Value:
 
 class Walker:
     def __init__(self, field: Field, rule: Rule) -> None:
-        self.field, self.rule, self.program = field, rule, field.program(with_crossings)
+        self.field, self.program = field, field.program(with_crossings)
+        self._forward = RelevancePass(self.program, rule)
         self.levels, self.places = field.trace.depth + 1, len(field.nodes) + 1
         self._gates: list[tuple[Step, range, Tensor]] = []
         for step in self.program.plan.steps:
@@ -101,21 +102,25 @@ class Walker:
                 levels = site.levels if isinstance(site, Crossing) else range(1)
                 self._gates.append((step, levels, to_tensor(places, field.device)))
 
-    def passing(self, gates: Tensor) -> Tensor:
-        """For copies × levels × places of gates: the relevance that passes each, if it is open."""
+    def passing(self, gates: Tensor, level: int) -> Tensor:
+        """For copies × levels × places of gates: the relevance that passes each place at one level."""
+        watched = {step.slot: (step, places) for step, levels, places in self._gates if level in levels}
+        later = [gate for gate in self._gates if gate[1].stop > level]
 
         def run(own: Tensor) -> Tensor:
-            overrides = {}
-            for step, levels, places in self._gates:
-                scale = scaling(step, own[levels.start : levels.stop].prod(0).index_select(0, places))
-                overrides[step] = lambda tensor, scale=scale: (
-                    (scaled := scale(tensor)) + (tensor - scaled).detach()
-                )
-            flow = RelevancePass(self.program, self.rule, gates=overrides)
-            return flow.run([feed.tensor for feed in self.program.feeds], self.field.direction)
+            scales = {
+                step: scaling(step, own[levels.start : levels.stop].prod(0).index_select(0, places))
+                for step, levels, places in later
+            }
+            stops = [step for step, _ in watched.values()]
+            flow = self._forward.flow(self.field.direction, watched, gates=scales, stops=stops)
+            total = own.new_zeros(self.places)
+            for slot, (step, places) in watched.items():
+                rows = flow.passing[slot].movedim(step.value.axis or 0, 0).unsqueeze(-1).flatten(1).sum(1)
+                total = total.index_add(0, places, rows)
+            return total
 
-        gates = gates.requires_grad_()
-        return gradient(side_by_side(run, gates).sum(), [gates])[0]
+        return side_by_side(run, gates)
 
     def search(self, beam: int) -> tuple[Array, Array, bool]:
         """Walks × levels of places, their relevance, and whether these are all the walks."""
@@ -129,7 +134,7 @@ class Walker:
             for chunk in chunks(field, self.program, len(endings), cost=2 * BACKWARD_COST):
                 gates = np.ones((len(endings[chunk]), self.levels, self.places), dtype=field.output.dtype)
                 gates[:, level + 1 :] = endings[chunk, :, None] == np.arange(self.places)
-                passing = to_array(self.passing(to_tensor(gates, field.device))[:, level])
+                passing = to_array(self.passing(to_tensor(gates, field.device), level))
                 parents, places = passing.nonzero()
                 found.append((np.column_stack([places, endings[chunk][parents]]), passing[parents, places]))
             endings, amounts = map(np.concatenate, zip(*found, strict=True))
@@ -139,7 +144,7 @@ class Walker:
         """The relevance of all walks that stay on `places`, in one pass."""
         gates = torch.zeros(1, self.levels, self.places, dtype=self.field.dtype, device=self.field.device)
         gates[:, :, to_tensor(np.append(places, self.places - 1), self.field.device)] = 1
-        return float((self.passing(gates)[0, 0] * gates[0, 0].detach()).sum())
+        return float(self.passing(gates, 0).sum())
 
 
 @register(

@@ -11,7 +11,7 @@ from torch_geometric.data import Data
 
 import glassgraph as gg
 from glassgraph import gallery
-from glassgraph.engine import copies, examiner, masking
+from glassgraph.engine import copies, masking
 from glassgraph.explainers import METHODS, gates
 
 
