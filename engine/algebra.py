@@ -1,6 +1,7 @@
 """Builds tape values for the few primitive operations, and works out where their rows lie."""
 
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from itertools import accumulate
 from math import prod
 from typing import Any
@@ -18,6 +19,8 @@ Function = Callable[..., Tensor]
 
 _TIE = 128
 """In units of the last place."""
+
+under_vmap = ContextVar("under_vmap", default=False)
 
 
 def constant(tensor: Tensor) -> Value:
@@ -236,12 +239,20 @@ def along(vector: Tensor, dim: int, dimensions: int) -> Tensor:
 
 
 def scatter_sum(tensor: Tensor, dim: int, index: Tensor, size: int) -> Tensor:
-    return tensor.new_zeros(resized(tensor.shape, dim, size)).index_add_(dim, index, tensor)
+    shape = list(tensor.shape)
+    shape[dim] = size
+    return tensor.new_zeros(shape).index_add_(dim, index, tensor)
 
 
 def take(tensor: Tensor, dim: int, positions: Tensor) -> Tensor:
     """`index_select`, which under `vmap` is ten times slower than an embedding's look-up of whole rows."""
-    if dim or not tensor.is_floating_point() or tensor.dim() < 2 or not tensor.numel():
+    if (
+        not under_vmap.get()
+        or dim
+        or not tensor.is_floating_point()
+        or tensor.dim() < 2
+        or not tensor.numel()
+    ):
         return tensor.index_select(dim, positions)
     if tensor.dim() == 2:
         return torch.embedding(tensor, positions)

@@ -11,8 +11,11 @@ Array = NDArray[Any]
 
 # A key packs (copy, row) into one integer, so that many targets' fields are cut in the same few calls.
 ROW_BITS = 32
-ROW_MASK = (1 << ROW_BITS) - 1
+# As arrays, which NumPy need not convert at each use.
+ROW_MASK, COPY_MASK = np.array((1 << ROW_BITS) - 1), np.array(-1 << ROW_BITS)
 EMPTY: Array = np.empty(0, dtype=np.int64)
+_CPU = torch.device("cpu")
+_LEAST = np.array([np.iinfo(np.int64).min])
 
 
 def rows_of(keys: Array) -> Array:
@@ -25,17 +28,17 @@ def copies_of(keys: Array) -> Array:
 
 def with_rows(keys: Array, rows: Array) -> Array:
     """Keys for other `rows` in the same copies."""
-    moved: Array = (keys & ~ROW_MASK) | rows
+    moved: Array = (keys & COPY_MASK) | rows
     return moved
 
 
 def distinct(*arrays: Array) -> Array:
     """The sorted union. `np.unique` hashes, which is slower at every size met here."""
-    values = np.concatenate(arrays)
+    values = np.concatenate((_LEAST, *arrays))
     values.sort()
-    first = np.ones(len(values), dtype=bool)
-    np.not_equal(values[1:], values[:-1], out=first[1:])
-    return values[first]
+    rest = values[1:]
+    found: Array = rest[rest != values[:-1]]
+    return found
 
 
 def ranges(starts: Array, counts: Array) -> Array:
@@ -50,4 +53,4 @@ def to_array(tensor: Tensor) -> Array:
 
 
 def to_tensor(array: Array, device: torch.device) -> Tensor:
-    return torch.from_numpy(array).to(device)
+    return torch.from_numpy(array) if device == _CPU else torch.from_numpy(array).to(device)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ..errors import GlassgraphError
+from .algebra import under_vmap
 from .field import Field
 from .program import Program
 
@@ -88,5 +89,9 @@ def side_by_side(function: Callable[..., Tensor], *batches: Tensor) -> Tensor:
     """`function` of each row of `batches`, stacked."""
     if len(batches[0]) == 1:
         return function(*(batch[0] for batch in batches)).unsqueeze(0)
-    result: Tensor = torch.vmap(function)(*batches)
+    token = under_vmap.set(True)
+    try:
+        result: Tensor = torch.vmap(function)(*batches)
+    finally:
+        under_vmap.reset(token)
     return result

@@ -9,15 +9,15 @@ Degrees and other constants come from the whole graph, so the result is exact.
 """
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
+from operator import itemgetter
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from . import pulls
 from .algebra import picked
@@ -46,6 +46,12 @@ class Step:
     """Does the same by writing to the first operand, which nothing else reads."""
     frees: tuple[int, ...] = ()
     """The slots that no later step reads."""
+    read: Callable[[list[Any]], Sequence[Any]] = field(init=False)
+    """Takes the operands out of the slots."""
+
+    def __post_init__(self) -> None:
+        first, *rest = self.operands or [0]
+        self.read = itemgetter(first, *rest) if rest else itemgetter(slice(first, first + len(self.operands)))
 
 
 @dataclass(frozen=True)
@@ -64,7 +70,7 @@ class Inlet:
 
 
 def _sparse_project(entries: Tensor, weight: Tensor, columns: Tensor, starts: Tensor, _: Tensor) -> Tensor:
-    return functional.embedding_bag(columns, weight, starts, mode="sum", per_sample_weights=entries)
+    return torch.embedding_bag(weight, columns, starts, False, 0, False, entries)[0]
 
 
 def _sparse_pull(

@@ -94,7 +94,7 @@ class Program:
         """Runs every step and returns all slots."""
         slots, replaced = self.slots.copy(), self.replaced
         for step in self.plan.steps:
-            slots[step.slot] = replaced.get(step, step.function)(*[slots[slot] for slot in step.operands])
+            slots[step.slot] = replaced.get(step, step.function)(*step.read(slots))
         return slots
 
     def run(self, inputs: list[Tensor] | None = None, overrides: Overrides | None = None) -> Tensor:
@@ -110,7 +110,7 @@ class Program:
         replaced = {**self.replaced, **overrides}
         for step in steps:
             function = replaced.get(step) or step.in_place or step.function
-            slots[step.slot] = function(*[slots[slot] for slot in step.operands])
+            slots[step.slot] = function(*step.read(slots))
             for slot in step.frees:
                 slots[slot] = None
         outputs: Tensor = slots[self.plan.output]

@@ -111,7 +111,7 @@ class RelevancePass:
 
     def operands(self, link: Link) -> list[Any]:
         """What a step adds up."""
-        operands = [self.values[slot] for slot in link.step.operands]
+        operands = list(link.step.read(self.values))
         if self.terms is not self.values:
             for position in link.carriers:
                 if not (link.settles and self.is_open(link.step.operands[position])):
@@ -200,7 +200,7 @@ class _Back:
         if step.value.kind is Kind.ACTIVATION:
             return self._close(step.operands[0], slope * result, step)
         if step.value.kind is Kind.MAXIMUM:
-            inputs, *routing = (forward.values[slot] for slot in step.operands)
+            inputs, *routing = step.read(forward.values)
             groups = Groups(step, routing)
             weights = forward.pooling(groups, inputs, result)
             ratios = torch.where(

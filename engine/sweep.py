@@ -29,7 +29,7 @@ def sweep(
             break
         if (slope := slopes.get(step.slot) if step.slot in wanted else slopes.pop(step.slot, None)) is None:
             continue
-        pull, operands = pulls.get(step, step.pull), [values[slot] for slot in step.operands]
+        pull, operands = pulls.get(step, step.pull), step.read(values)
         for position in step.smooth:
             pulled = pull(position, slope, values[step.slot], *operands)
             accumulate(slopes, step.operands[position], pulled, operands[position])

@@ -16,7 +16,7 @@ from ..engine.removal import edge_items
 from ..engine.scores import Scores, on_explained_node
 from . import needs
 from .method import MethodSettings, Paired, Seed, register
-from .objectives import mask_penalty_slope, prediction_loss
+from .objectives import adam, mask_penalty_slope, prediction_loss
 
 
 class GnnExplainerSettings(MethodSettings):
@@ -99,12 +99,10 @@ def gnn_explainer(field: Field, settings: GnnExplainerSettings) -> Scores:
     for chunk in chunks(field, program, settings.seeds, cost=BACKWARD_COST):
         starts = np.array([problem.start(settings.seed + run) for run in range(chunk.start, chunk.stop)])
         logits = to_tensor(starts, field.device).to(field.dtype)
-        with field.device:
-            optimiser = torch.optim.Adam([logits], lr=settings.rate, fused=True)
+        step = adam(logits, settings.rate)
         for epoch in range(settings.epochs):
             field.progress((chunk.start + len(starts) * epoch / settings.epochs) / settings.seeds)
-            logits.grad = problem.slope(logits)
-            optimiser.step()
+            step(problem.slope(logits))
         runs.append(to_array(logits.sigmoid()))
     masks = np.concatenate(runs)
     edges, inputs = masks[:, problem.edge_items], masks[:, problem.edges :]

@@ -1,8 +1,11 @@
 """What a learned mask should preserve."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.optim.adam import adam as adam_step
 
 from ..engine.field import Field
 
@@ -21,6 +24,20 @@ def prediction_loss(field: Field, outputs: Tensor) -> Tensor:
 def mask_penalty_slope(logits: Tensor, size: Tensor, entropy: Tensor) -> Tensor:
     """The derivative of size · m + entropy · H(m) by m = σ(logits). That of H is just −logits."""
     return torch.addcmul(size, entropy, logits, value=-1)
+
+
+def adam(weights: Tensor, rate: float) -> Callable[[Tensor], None]:
+    """Takes a step of Adam for each slope that it is given. The optimiser's class would take far longer."""
+    state = (
+        [torch.zeros_like(weights)],
+        [torch.zeros_like(weights)],
+        [],
+        [weights.new_zeros((), dtype=torch.float32)],
+    )
+    options = {"beta1": 0.9, "beta2": 0.999, "weight_decay": 0, "eps": 1e-8}
+    return lambda slope: adam_step(
+        [weights], [slope], *state, fused=True, lr=rate, amsgrad=False, maximize=False, **options
+    )
 
 
 def _class_logits(outputs: Tensor) -> Tensor:
