@@ -1,14 +1,17 @@
 """The `glassgraph` command."""
 
-import inspect
-import pkgutil
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 
 import typer
 
-from . import commands
+from .commands.check import check
+from .commands.explain import explain
+from .commands.export import export
+from .commands.serve import serve
+from .commands.study import study
+from .commands.train import train
+from .commands.worker import worker
 from .errors import GlassgraphError
 
 BAD_INPUT = 2
@@ -21,13 +24,13 @@ application = typer.Typer(
     rich_markup_mode=None,
 )
 
-# A command is the function that has its module's name. One that takes `context` reads further flags itself.
-for module in pkgutil.iter_modules(commands.__path__):
-    if command := getattr(import_module(f"{commands.__name__}.{module.name}"), module.name, None):
-        open_ended = "context" in inspect.signature(command).parameters
-        application.command(
-            context_settings={"allow_extra_args": open_ended, "ignore_unknown_options": open_ended}
-        )(command)
+for command in (serve, check, export, train, worker):
+    application.command()(command)
+# These read a method's or a study's settings from further flags.
+for open_ended in (explain, study):
+    application.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
+        open_ended
+    )
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

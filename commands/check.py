@@ -5,11 +5,13 @@ from rich.table import Table
 from rich.text import Text
 
 from .arguments import CaseName, DataFile
+from .waiting import importing
 
 
 def check(case: CaseName, data: DataFile = None) -> None:
     """Say which methods apply to a case, and why the others do not."""
-    from ..intake.opening import load
+    with importing():
+        from ..intake.opening import load
 
     table = Table("Method", "Applies", "Why not", box=None, pad_edge=False)
     table.columns[0].no_wrap = True

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from .arguments import CaseName, DataFile, Format, read_flags
+from .waiting import importing
 
 
 def explain(
@@ -26,10 +27,11 @@ def explain(
 
     The method's own settings follow as flags, such as --rule gamma or --samples 500.
     """
-    from ..intake.opening import load
-    from ..service import export
-    from ..service.subject import Subject
-    from ..service.view import View
+    with importing():
+        from ..intake.opening import load
+        from ..service import export
+        from ..service.subject import Subject
+        from ..service.view import View
 
     settings = read_flags(context.args)
     opened = load(case, data=data)

@@ -9,6 +9,7 @@ import typer
 
 from ..errors import GlassgraphError, unknown
 from .arguments import CaseName, DataFile
+from .waiting import importing
 
 
 def export(
@@ -27,11 +28,12 @@ def export(
     data: DataFile = None,
 ) -> None:
     """Write a view of the dashboard as a self-contained report, a figure or a table."""
-    from .. import gallery
-    from ..intake.opening import load
-    from ..service.keeping import MEDIA_TYPES, keep
-    from ..service.service import Service
-    from ..service.view import View
+    with importing():
+        from .. import gallery
+        from ..intake.opening import load
+        from ..service.keeping import MEDIA_TYPES, keep
+        from ..service.service import Service
+        from ..service.view import View
 
     form = format or (out.suffix.removeprefix(".").lower() if out else "html")
     if form not in MEDIA_TYPES:

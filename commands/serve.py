@@ -7,6 +7,7 @@ import typer
 
 from ..errors import GlassgraphError
 from .arguments import DataFile
+from .waiting import importing
 
 if TYPE_CHECKING:
     from ..case import Case
@@ -29,8 +30,12 @@ def serve(
     port: Annotated[int, typer.Option(help="0 takes any free port.")] = 8050,
 ) -> None:
     """Serve the dashboard and the JSON API."""
-    from .. import app
-    from ..service.process import exit_if_stuck
+    with importing():
+        from ..components.scripts import compress_ahead
+
+        compress_ahead()
+        from .. import app
+        from ..service.process import exit_if_stuck
 
     exit_if_stuck(app.serve(*opened(cases, data), host=host, port=port, block=True).service.jobs)
 

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ..errors import unknown
 from .arguments import CaseName, DataFile, Format, read_flags
+from .waiting import importing, progress_bar
 
 if TYPE_CHECKING:
     from ..studies import Study
@@ -26,12 +28,9 @@ def study(
 
     The study's own settings follow as flags, such as --split val or --count 200.
     """
-    from rich.console import Console
-    from rich.progress import Progress
-
-    from .. import studies
-    from ..errors import unknown
-    from ..intake.opening import load
+    with importing():
+        from .. import studies
+        from ..intake.opening import load
 
     if name is None:
         for known, obstacle in studies.applicable(load(case, data=data)).items():
@@ -42,10 +41,9 @@ def study(
     settings = dict(chosen.configure(read_flags(context.args)))
     if table is not None and table not in chosen.tables:
         raise unknown("table", table, chosen.tables)
-    opened, console = load(case, data=data), Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task(chosen.title, total=1)
-        report = studies.run(opened, name, progress=lambda done: bar.update(task, completed=done), **settings)
+    opened = load(case, data=data)
+    with progress_bar(chosen.title) as progress:
+        report = studies.run(opened, name, progress=progress, **settings)
     if format is Format.json:
         sys.stdout.write(report.to_json())
     else:

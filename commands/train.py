@@ -1,18 +1,15 @@
 """`glassgraph train`."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from shlex import quote
 from typing import Annotated
 
 import typer
-from rich.console import Console
-from rich.progress import Progress
 
 from ..errors import GlassgraphError
 from ..intake.choices import Choices, Goal, Model
+from .waiting import importing, progress_bar
 
 
 def train(
@@ -53,16 +50,17 @@ def train(
 
 
 def _train(file: Path, nodes: Path | None, choices: Choices, out: Path, overwrite: bool) -> None:
-    from .. import bundle
-    from ..graphs.readers import read
-    from ..intake.defaults import train_default
-    from ..intake.findings import findings
+    with importing():
+        from .. import bundle
+        from ..graphs.readers import read
+        from ..intake.defaults import train_default
+        from ..intake.findings import findings
 
     bundle.check_destination(out, overwrite)
-    with _bar("Reading") as report:
+    with progress_bar("Reading") as report:
         contents = read(file, nodes, report)
     print(f"{contents.name}: {contents.summary()}.", *findings(contents), sep="\n", flush=True)
-    with _bar("Training") as report:
+    with progress_bar("Training") as report:
         trained = train_default(contents, choices, out.resolve().name, report)
     bundle.save(trained.bundle, out, overwrite)
     quality = trained.quality
@@ -77,17 +75,10 @@ def _train(file: Path, nodes: Path | None, choices: Choices, out: Path, overwrit
 
 
 def _retrain(recipe: str, out: Path | None, file: Path | None) -> None:
-    from .. import gallery
+    with importing():
+        from .. import gallery
 
-    with _bar("Training") as report:
+    with progress_bar("Training") as report:
         metrics = gallery.retrain(recipe, out, report, file)
     for name, value in metrics.items():
         print(f"{name} {value:.4f}")
-
-
-@contextmanager
-def _bar(title: str) -> Iterator[Callable[[float], None]]:
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task(title, total=1)
-        yield lambda share: bar.update(task, completed=share)

@@ -3,6 +3,7 @@
 from ..errors import GlassgraphError
 from .arguments import DataFile
 from .serve import CaseNames, opened
+from .waiting import importing
 
 
 def worker(cases: CaseNames = None, data: DataFile = None) -> None:
@@ -18,7 +19,8 @@ def worker(cases: CaseNames = None, data: DataFile = None) -> None:
     if settings.redis_url is None:
         raise GlassgraphError("A worker needs Redis. Set GLASSGRAPH_REDIS_URL, as for the server.")
     require_celery()
-    from ..service.celery_worker import Worker
+    with importing():
+        from ..service.celery_worker import Worker
 
     start_logging(settings)
     running = Worker(opened(cases, data), settings)

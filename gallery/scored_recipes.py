@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import torch
-from sklearn.metrics import roc_auc_score
 from torch import nn
 from torch_geometric.data import Batch, Data
 
@@ -11,7 +10,7 @@ from ..graphs.attribution import ATOM_ONLY_FEATURES, MUTAGENICITY_ELEMENTS
 from ..graphs.catalog import DATA_SETS
 from ..graphs.graph_set import GraphSet
 from ..graphs.shapes import generate_shapes
-from ..models.tasks import predicted_classes, run
+from ..models.tasks import area_under_roc, predicted_classes, run
 from ..models.training import Schedule
 from .recipe import Recipe
 
@@ -27,7 +26,7 @@ def _test_outputs(model: nn.Module, graphs: GraphSet) -> tuple[list[int], Batch,
 
 def _area_under_roc(model: nn.Module, graphs: GraphSet) -> dict[str, float]:
     _, batch, outputs = _test_outputs(model, graphs)
-    return {"test_auroc": float(roc_auc_score(batch.y, outputs[:, 0]))}
+    return {"test_auroc": area_under_roc(outputs, batch.y)}
 
 
 def _readable_molecule(model: nn.Module, graphs: GraphSet) -> int:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+import scipy
 from torch import nn
 
 from ..graphs.graph_set import GraphSet
@@ -61,7 +61,7 @@ def measure(model: nn.Module, graphs: GraphSet, task: Task) -> Quality:
     # With two classes, a useful model may never name the rarer one, so its ranking decides.
     if outputs.size(1) <= 2 and len(np.unique(truth)) == 2:
         scores = (outputs[:, 0] if outputs.size(1) == 1 else outputs[:, 1] - outputs[:, 0]).numpy()
-        test = stats.mannwhitneyu(scores[truth == 1], scores[truth == 0], alternative="greater")
+        test = scipy.stats.mannwhitneyu(scores[truth == 1], scores[truth == 0], alternative="greater")
         auroc = float(test.statistic / ((truth == 1).sum() * (truth == 0).sum()))
         measures, warning = {"AUROC": (auroc, 0.5), **measures}, _warning(auroc - 0.5, test.pvalue)
     return Quality(len(truth), "the commonest class", measures, warning)
@@ -76,7 +76,7 @@ def _chance(gains: Array) -> float:
     """How likely luck alone is to give such gains: a paired t-test, one-sided."""
     if len(gains) < 2 or not gains.std():
         return 0.5 ** len(gains) if gains.mean() > 0 else 1.0
-    return float(stats.t.sf(gains.mean() / gains.std(ddof=1) * len(gains) ** 0.5, len(gains) - 1))
+    return float(scipy.stats.t.sf(gains.mean() / gains.std(ddof=1) * len(gains) ** 0.5, len(gains) - 1))
 
 
 def _warning(gain: float, chance: float) -> str | None:

@@ -107,10 +107,14 @@ def evaluate(model: nn.Module, graphs: GraphSet, task: Task, split: str) -> dict
         return {"rmse": loss(task, outputs, labels).sqrt().item()}
     metrics = {"accuracy": (predicted_classes(outputs) == labels.flatten()).double().mean().item()}
     if task.startswith("link") and outputs.size(1) == 1:
-        from sklearn.metrics import roc_auc_score
-
-        metrics["auroc"] = float(roc_auc_score(labels, outputs[:, 0]))
+        metrics["auroc"] = area_under_roc(outputs, labels)
     return metrics
+
+
+def area_under_roc(outputs: Tensor, labels: Tensor) -> float:
+    from sklearn.metrics import roc_auc_score  # Half a second, which opening a case need not wait for.
+
+    return float(roc_auc_score(labels, outputs[:, 0]))
 
 
 def _labelled_store(graph: Data | HeteroData) -> Any:

@@ -9,10 +9,10 @@ from functools import lru_cache
 from itertools import groupby
 
 import numpy as np
+import scipy
 import torch
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra
-from scipy.spatial import KDTree
 
 from ..case import Case
 from ..engine.arrays import Array
@@ -136,7 +136,7 @@ def _embedding_map(states: Array, report: Report) -> Map:
     count = min(NEIGHBOURS, len(reduced) - 1)
     ends = _no_edges().T
     if count:
-        nearest = KDTree(reduced).query(reduced, count + 1, eps=1)[1][:, 1:]
+        nearest = scipy.spatial.KDTree(reduced).query(reduced, count + 1, eps=1)[1][:, 1:]
         ends = np.array([np.arange(len(reduced)).repeat(count), nearest.ravel()])
     return Map(_framed(_settle(reduced[:, :2], ends, report)), _no_edges())
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+import scipy
 
 from ..engine.arrays import Array
 
@@ -31,7 +31,7 @@ def mean(name: str, column: Any, within: tuple[float, float] = (-math.inf, math.
     values = _known(column)
     if len(values) < 2:
         return _named(name, *values.ravel())
-    reach = stdtrit(len(values) - 1, _UPPER) * values.std(ddof=1) / math.sqrt(len(values))
+    reach = scipy.special.stdtrit(len(values) - 1, _UPPER) * values.std(ddof=1) / math.sqrt(len(values))
     return _named(name, *np.clip(values.mean() + np.array([0, -reach, reach]), *within))
 
 
@@ -40,7 +40,7 @@ def share(name: str, column: Any) -> dict[str, float]:
     values = _known(column)
     if not len(values):
         return _named(name)
-    found, doubt = values.mean(), ndtri(_UPPER) ** 2 / len(values)
+    found, doubt = values.mean(), scipy.special.ndtri(_UPPER) ** 2 / len(values)
     reach = math.sqrt(doubt * (found * (1 - found) + doubt / 4))
     low, high = ((found + doubt / 2 + side * reach) / (1 + doubt) for side in (-1, 1))
     return _named(name, found, np.clip(low, 0, found), np.clip(high, found, 1))
