@@ -19,7 +19,6 @@
   function apply() {
     root.dataset.theme = name();
     window.dash_clientside.set_props("provider", { forceColorScheme: name() });
-    window.dash_clientside.set_props("theme", { data: name() });
     document.dispatchEvent(new Event("themechange"));
   }
 

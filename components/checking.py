@@ -43,14 +43,13 @@ _Properties = list[_Property | Annotated[list[_Property], Field(max_length=MOST_
 class _Call(BaseModel):
     """What Dash's renderer wraps around the values."""
 
-    model_config = ConfigDict(strict=True, extra="forbid", str_max_length=LONGEST_TEXT)
+    model_config = ConfigDict(strict=True, str_max_length=LONGEST_TEXT)
 
     output: str
     outputs: _Property | _Properties
     inputs: _Properties
     state: _Properties = []
     changedPropIds: list[str]
-    parsedChangedPropsIds: list[str] = []
 
     def fits(self, declared: dict[str, Any]) -> bool:
         outputs = declared["output"] if isinstance(self.outputs, list) else [declared["output"]]

@@ -1,11 +1,21 @@
 """The contribution-ratio chart: the explained node against each neighbour, or a graph's nodes."""
 
-from dash import Dash, Input, Output, html
+from dash import Dash, Input, html
 
 from ..explainers.method import find
 from ..service.evidence import Evidence
 from ..service.service import Service
-from .figures import PANE_COLOURS, Figure, chart, figure, guarded_figure, named_ticks, notice, plain
+from .figures import (
+    PANE_COLOURS,
+    Figure,
+    chart,
+    figure,
+    figure_of,
+    guarded_figure,
+    named_ticks,
+    notice,
+    plain,
+)
 from .sent import Painted
 from .widgets import card, evidence_for, note
 
@@ -19,7 +29,7 @@ def layout() -> html.Section:
 
 
 def connect(app: Dash, service: Service) -> None:
-    @app.callback(Output("contributions", "figure"), Input("painted", "data"))
+    @app.callback(figure_of(app, "contributions"), Input("painted", "data"))
     def show(painted: Painted) -> Figure:
         return guarded_figure(lambda: _figure(evidence_for(service, painted)))
 

@@ -1,11 +1,11 @@
 """Plotly figures as plain dictionaries, which cost the server a hundredth of what `go.Figure` does."""
 
-import html
 import textwrap
 from collections.abc import Callable, Sequence
+from html import escape
 from typing import Any
 
-from dash import dcc
+from dash import ClientsideFunction, Dash, Input, Output, State, dcc, html
 
 from ..service.jobs import message_for
 from .widgets import FONT_FAMILY
@@ -22,17 +22,21 @@ AXIS = {"gridcolor": "#eef0f5", "zerolinecolor": "#cfd5e0", "automargin": True, 
 
 def plain(text: str) -> str:
     """Plotly reads its labels as markup, and the user's are text."""
-    return html.escape(text, quote=False)
+    return escape(text, quote=False)
 
 
-def chart(id: str, height: int) -> dcc.Graph:
-    return dcc.Graph(
-        id=id,
-        figure=notice(""),
-        config={"displayModeBar": False},
-        responsive=True,
-        style={"height": height, "flex": "1 0 auto"},
-    )
+def chart(id: str, height: int) -> html.Div:
+    """Plotly takes a second to load, so a chart is mounted with its first figure, after the heat maps."""
+    place = html.Div(id=f"{id}-place", style={"position": "absolute", "inset": 0})
+    style = {"position": "relative", "height": height, "flex": "1 0 auto"}
+    return html.Div([place, dcc.Store(id=f"{id}-figure")], style=style)
+
+
+def figure_of(app: Dash, id: str) -> Output:
+    """Where a callback sends a `chart`'s figure."""
+    draw = ClientsideFunction("glassgraph", "drawChart")
+    app.clientside_callback(draw, Input(f"{id}-figure", "data"), State(f"{id}-place", "id"))
+    return Output(f"{id}-figure", "data")
 
 
 def figure(traces: list[dict[str, Any]], x: dict[str, Any], y: dict[str, Any], **layout: Any) -> Figure:
@@ -68,7 +72,7 @@ def named_ticks(names: Sequence[str], longest: int = 14, every: int = 1) -> dict
 def notice(text: str) -> Figure:
     words = "<br>".join(map(plain, textwrap.wrap(text, 48)))
     annotation = {"text": words, "showarrow": False, "xref": "paper", "yref": "paper", "x": 0.5, "y": 0.5}
-    return figure([], {"visible": False}, {"visible": False}, annotations=[annotation] if text else [])
+    return figure([], {"visible": False}, {"visible": False}, annotations=[annotation])
 
 
 def guarded_figure(render: Callable[[], Figure]) -> Figure:

@@ -9,7 +9,7 @@ from dash.exceptions import PreventUpdate
 from ..service.internals import Choice, Matrix, activation_map, weight_map
 from ..service.jobs import message_for
 from ..service.service import Service
-from .figures import DIVERGING, Figure, axis_title, chart, figure, named_ticks, notice, plain
+from .figures import DIVERGING, Figure, axis_title, chart, figure, figure_of, named_ticks, notice, plain
 from .sent import Painted
 from .widgets import card, small_select
 
@@ -44,7 +44,7 @@ def _connect(
     app: Dash, id: str, choose: Callable[[Painted, str | None], Choice], row: str, column: str
 ) -> None:
     @app.callback(
-        Output(id, "figure"),
+        figure_of(app, id),
         Output(f"{id}-note", "children"),
         Output(f"{id}-layer", "data"),
         Output(f"{id}-layer", "value"),

@@ -39,5 +39,5 @@ def tabs(pages: list[str]) -> html.Nav:
 
 def stores() -> list[dcc.Store]:
     # The browser fills these once it has painted, so that the views that follow them never hold it up.
-    names = ["opened", "painted", "theme", "go", *(f"shown-{page}" for page in TITLES)]
+    names = ["opened", "painted", "go", *(f"shown-{page}" for page in TITLES)]
     return [dcc.Store(id=name) for name in names]

@@ -1,6 +1,6 @@
 """The occlusion chart: the output as each pane's top-ranked items are removed, against both baselines."""
 
-from dash import Dash, Input, Output, html
+from dash import Dash, Input, html
 
 from ..engine.masking import Over
 from ..engine.removal import Removal
@@ -8,7 +8,7 @@ from ..evaluation import Verdict
 from ..service.results import Ask
 from ..service.service import Service
 from ..service.verdicts import Hearing
-from .figures import PANE_COLOURS, Figure, chart, guarded_figure, notice
+from .figures import PANE_COLOURS, Figure, chart, figure_of, guarded_figure, notice
 from .sent import Painted
 from .verdicts import curves_figure, pane_title
 from .widgets import asks_for, card, note, small_select
@@ -29,7 +29,7 @@ def layout() -> html.Section:
 
 def connect(app: Dash, service: Service) -> None:
     @app.callback(
-        Output("occlusion", "figure"),
+        figure_of(app, "occlusion"),
         Input("painted", "data"),
         Input("occlusion-over", "value"),
         Input("occlusion-removal", "value"),

@@ -14,6 +14,7 @@ from glassgraph import studies
 from glassgraph.explainers import METHODS
 
 pytestmark = pytest.mark.browser
+BOX = "mark => mark.getBoundingClientRect().toJSON()"
 
 
 @pytest.fixture(scope="module")
@@ -32,11 +33,15 @@ def traces(chart):
 
 def click_on(page, mark):
     """Plotly takes clicks on a layer that lies over its marks."""
-    mark.scroll_into_view_if_needed()
-    box = mark.bounding_box()
-    spot = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
-    page.mouse.move(*spot)
-    expect(page.locator(".hoverlayer .hovertext").first).to_be_visible()
+    # A chart that has just been mounted may still resize, which moves its marks and ends a hover.
+    for attempt in range(200):
+        mark.evaluate("mark => mark.scrollIntoView({block: 'center'})")
+        box = mark.evaluate(BOX)
+        spot = box["x"] + box["width"] / 2 + attempt % 2, box["y"] + box["height"] / 2
+        page.mouse.move(*spot)
+        page.wait_for_timeout(250)
+        if page.locator(".hoverlayer .hovertext").count() and mark.evaluate(BOX) == box:
+            break
     page.mouse.click(*spot)
 
 
