@@ -6,7 +6,6 @@ one rename. So a save that is killed at any point leaves the old bundle or the n
 
 import hashlib
 import json
-import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass, fields
@@ -21,6 +20,7 @@ from torch import nn
 
 from .case import Case
 from .errors import GlassgraphError, unknown
+from .files import UNFINISHED, write_whole
 from .graphs import storage
 from .graphs.catalog import DATA_SETS, FEATURIZERS
 from .graphs.graph_set import GraphSet, Names
@@ -31,7 +31,7 @@ VERSION: Final = 1
 MANIFEST, GATES = "manifest.json", "gates.safetensors"
 _REFERENCES = 5
 # Everything that a save writes beside the manifest, be it a save that was killed.
-_OUR_FILES = re.compile(r"(weights|data)-[0-9a-f]{16}\.safetensors|\.saving-\d+")
+_OUR_FILES = re.compile(rf"(weights|data)-[0-9a-f]{{16}}\.safetensors|{re.escape(UNFINISHED)}\d+")
 # What a file with a good checksum but the wrong contents makes safetensors, torch or PyG raise.
 _MISFITS = (SafetensorError, RuntimeError, LookupError, TypeError, ValueError, AttributeError, AssertionError)
 
@@ -162,8 +162,8 @@ def save(bundle: Bundle, folder: str | Path, overwrite: bool = False) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for name, content in files.items():
-            _write_atomically(folder / name, content)
-        _write_atomically(folder / MANIFEST, _manifest_text(manifest).encode())
+            write_whole(folder / name, content)
+        write_whole(folder / MANIFEST, _manifest_text(manifest).encode())
         for path in folder.iterdir():
             if _is_ours(path) and path.name not in files:
                 path.unlink()
@@ -286,15 +286,6 @@ def _manifest_text(manifest: _Manifest) -> str:
         f"  {json.dumps(key)}: {json.dumps(value, ensure_ascii=False)}" for key, value in content.items()
     )
     return "{\n" + ",\n".join(lines) + "\n}\n"
-
-
-def _write_atomically(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".saving-{os.getpid()}")
-    with partial.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
 
 
 def _is_ours(path: Path) -> bool:

@@ -3,8 +3,6 @@
 import hashlib
 import json
 import logging
-import os
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +17,7 @@ from ..engine.field import Progress
 from ..engine.fingerprint import weights_hash
 from ..engine.trace import Trace
 from ..errors import GlassgraphError
+from ..files import write_whole
 from .gate_fitting import GateSettings, fit_gates
 from .gates import Gates
 
@@ -152,13 +151,7 @@ class GateStore:
             self._in_memory[trace.node_type, DEFAULTS] = gates
 
     def _save(self, gates: Gates, trace: Trace, path: Path) -> None:
-        """The file appears whole or not at all."""
         header = self._header(trace.node_type) | {"report": json.dumps(gates.report)}
         content = safetensors.torch.save({name: t.cpu() for name, t in gates.tensors.items()}, header)
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".saving-") as folder:
-            with (partial := Path(folder, "gates")).open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
+        write_whole(path, content)

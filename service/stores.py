@@ -10,8 +10,12 @@ from typing import IO, Any
 
 from flask_caching.backends.filesystemcache import FileSystemCache
 
+from ..files import UNFINISHED, write_whole
+
 BLOCK_BYTES = 4096
 ABANDONED_SECONDS = 600
+_NEVER_EXPIRES = bytes(4)
+"""The header that the inherited `get` reads."""
 
 logger = logging.getLogger(__name__)
 
@@ -24,9 +28,6 @@ class Verbatim:
 
     def loads(self, value: bytes | None) -> bytes | None:
         return value
-
-    def dump(self, value: bytes, file: IO[bytes]) -> None:
-        file.write(value)
 
     def load(self, file: IO[bytes]) -> bytes:
         return file.read()
@@ -69,18 +70,11 @@ class FileStore(FileSystemCache):
 
     def _write(self, key: str, value: bytes) -> bool:
         """The inherited `set` leaves its partial file behind on a full disk."""
-        path = Path(self._get_filename(key))
-        partial = path.with_name(f"{path.name}-{os.getpid()}{self._fs_transaction_suffix}")
         try:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with partial.open("wb") as file:
-                file.write(bytes(4))  # The inherited header: this entry never expires.
-                file.write(value)
-            partial.replace(path)
+            write_whole(Path(self._get_filename(key)), _NEVER_EXPIRES, value, durable=False)
         except OSError as error:
             logger.warning("The cache in %s cannot be written: %s", self._folder, error.strerror)
-            with suppress(OSError):
-                partial.unlink()
             return False
         return True
 
@@ -88,10 +82,10 @@ class FileStore(FileSystemCache):
         """Drop the oldest entries until they fit, and return what the rest take."""
         entries = []
         with suppress(OSError):
-            for path in self._folder.glob("[0-9a-f]" * 64 + "*"):
+            for path in [*self._folder.glob("[0-9a-f]" * 64), *self._folder.glob(f"{UNFINISHED}*")]:
                 with suppress(OSError):
                     status = path.stat()
-                    if path.suffix and time() - status.st_mtime < ABANDONED_SECONDS:
+                    if path.name.startswith(UNFINISHED) and time() - status.st_mtime < ABANDONED_SECONDS:
                         continue
                     entries.append((status.st_mtime_ns, _on_disk(status.st_size), path))
         used = sum(size for _, size, _ in entries)

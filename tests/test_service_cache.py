@@ -1,4 +1,5 @@
 import os
+import secrets
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -105,17 +106,18 @@ def test_a_damaged_entry_is_computed_again_and_mended(tmp_path, damage):
     assert restarted(tmp_path).fetch("key", pytest.fail) == "right"
 
 
-def test_on_a_full_disk_results_still_come_and_the_cache_gives_room_back(tmp_path, caplog):
+def test_on_a_full_disk_results_still_come_and_the_cache_gives_room_back(tmp_path, caplog, monkeypatch):
     if not Path("/dev/full").exists():
         pytest.skip("this system has no /dev/full")
     store = FileStore(tmp_path, MEGABYTE)
     for number in range(8):
         store.set(str(number), bytes(10_000))
-    Path(f"{store._get_filename('key')}-{os.getpid()}{store._fs_transaction_suffix}").symlink_to("/dev/full")
+    monkeypatch.setattr(secrets, "randbits", lambda _: 0)
+    (tmp_path / ".saving-0").symlink_to("/dev/full")
     results = ResultCache(store)
     assert results.fetch("key", lambda: "right") == results.fetch("key", pytest.fail) == "right"
     assert "No space left" in caplog.text
-    assert [path.suffix for path in tmp_path.iterdir()] == [""] * 4
+    assert [len(path.name) for path in tmp_path.iterdir()] == [64] * 4
 
 
 def test_a_home_that_cannot_be_written_leaves_a_working_server(home, caplog):
