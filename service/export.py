@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import orjson
@@ -84,37 +85,45 @@ def _csv(columns: list[str], rows: list[Row]) -> str:
 
 def _tables(subject: Subject, explanation: Explanation) -> dict[str, list[Row]]:
     directory = Directory(subject.case, subject.index)
-    makers = {"node": _nodes, "edge": _edges, "feature": _features, "edge_feature": _edge_features}
-    return {kind: list(rows(directory, explanation)) for kind, rows in makers.items()}
+    ids, pairs = explanation.nodes.tolist(), explanation.edge_index.T.tolist()
+    nodes = [_node(directory, node) for node in ids]
+    edges = [_edge(directory, *edge) for edge in zip(explanation.edges.tolist(), pairs, strict=True)]
+    name_of, named = cache(directory.name), directory.case.edge_feature_names
+    edge_feature_names = dict(enumerate(named)) if isinstance(named, list | tuple) else {}
+    symbol_of = directory.depiction.symbols.__getitem__ if directory.depiction else name_of
+    # The first node of a type stands for all of them, since they share their features' names.
+    first_of_type = [node - row["node"] for node, row in zip(ids, nodes, strict=True)]
+    feature_name = cache(directory.feature_name)
 
+    def edge_name(pair: list[int]) -> str | None:
+        source, target = map(name_of, pair)
+        return None if source is None or target is None else f"{source} → {target}"
 
-def _nodes(directory: Directory, explanation: Explanation) -> Iterator[Row]:
-    nodes = explanation.nodes.tolist()
-    for node, score in zip(nodes, _listed(explanation.node_scores, len(nodes)), strict=True):
-        name = directory.depiction.symbols[node] if directory.depiction else directory.name(node)
-        yield _node(directory, node) | {"name": name, "score": score}
-
-
-def _edges(directory: Directory, explanation: Explanation) -> Iterator[Row]:
-    count = len(explanation.edges)
-    for at, score in enumerate(_listed(explanation.edge_scores, count)):
-        names = [directory.name(node) for node in explanation.edge_index[:, at].tolist()]
-        name = None if None in names else " → ".join(map(str, names))
-        yield _edge(directory, explanation, at) | {"name": name, "score": score}
-
-
-def _features(directory: Directory, explanation: Explanation) -> Iterator[Row]:
-    nodes = explanation.nodes.tolist()
-    for at, feature, score in _entries(explanation.feature_scores):
-        name = directory.feature_name(nodes[at], feature)
-        yield _node(directory, nodes[at]) | {"feature": feature, "name": name, "score": score}
-
-
-def _edge_features(directory: Directory, explanation: Explanation) -> Iterator[Row]:
-    names = directory.case.edge_feature_names
-    for at, feature, score in _entries(explanation.edge_feature_scores):
-        name = names[feature] if isinstance(names, list | tuple) and feature < len(names) else None
-        yield _edge(directory, explanation, at) | {"feature": feature, "name": name, "score": score}
+    return {
+        "node": [
+            {**row, "name": symbol_of(node), "score": score}
+            for row, node, score in zip(nodes, ids, _listed(explanation.node_scores, len(ids)), strict=True)
+        ],
+        "edge": [
+            {**row, "name": edge_name(pair), "score": score}
+            for row, pair, score in zip(
+                edges, pairs, _listed(explanation.edge_scores, len(pairs)), strict=True
+            )
+        ],
+        "feature": [
+            {
+                **nodes[at],
+                "feature": feature,
+                "name": feature_name(first_of_type[at], feature),
+                "score": score,
+            }
+            for at, feature, score in _entries(explanation.feature_scores)
+        ],
+        "edge_feature": [
+            {**edges[at], "feature": feature, "name": edge_feature_names.get(feature), "score": score}
+            for at, feature, score in _entries(explanation.edge_feature_scores)
+        ],
+    }
 
 
 def _node(directory: Directory, node: int) -> Row:
@@ -122,11 +131,10 @@ def _node(directory: Directory, node: int) -> Row:
     return ({"type": directory.node_types[kind]} if directory.node_types else {}) | {"node": number}
 
 
-def _edge(directory: Directory, explanation: Explanation, at: int) -> Row:
+def _edge(directory: Directory, flat_column: int, pair: list[int]) -> Row:
     # An edge that an edit added has no column in the user's graph.
-    flat_column = int(explanation.edges[at])
     kind, column = directory.locate_edge(flat_column) if flat_column >= 0 else (None, None)
-    source, target = (directory.locate(node)[1] for node in explanation.edge_index[:, at].tolist())
+    source, target = (directory.locate(node)[1] for node in pair)
     return ({"type": "__".join(kind)} if kind else {}) | {"edge": column, "source": source, "target": target}
 
 
@@ -136,8 +144,8 @@ def _listed(scores: Tensor | None, count: int) -> list[float | None]:
 
 def _entries(scores: Tensor | None) -> Iterator[tuple[int, int, float]]:
     """Row, column and value of each score that is not zero."""
-    if scores is not None:
-        sparse = scores.to_sparse().coalesce()
-        for (row, column), score in zip(sparse.indices().T.tolist(), sparse.values().tolist(), strict=True):
-            if score:
-                yield row, column, score
+    if scores is None:
+        return iter(())
+    sparse = scores.to_sparse().coalesce()
+    kept = sparse.values() != 0
+    return zip(*sparse.indices()[:, kept].tolist(), sparse.values()[kept].tolist(), strict=True)

@@ -7,7 +7,8 @@ from ..explainers.method import find
 from .directory import Directory
 from .edits import describe_edits
 from .evidence import top_features
-from .figure import add, figure
+from .figure import figure
+from .markup import add
 from .predictions import number, predict
 from .scene import Pane, Scene
 from .verdicts import Judged
