@@ -83,7 +83,10 @@ def _by_column(field: Field, feed: Feed, values: Array, squared: bool) -> tuple[
 
 def _dense(field: Field, keys: Array, blocks: list[tuple[Feed, Array]], squared: bool) -> Array:
     width = field.trace.columns[1][blocks[0][0].source.attribute.level]
-    matrix = np.zeros((len(keys), width), dtype=blocks[0][1].dtype)
+    feed, values = blocks[0]
+    if len(blocks) == 1 and feed.source.columns is None and values.shape == (len(keys), width):
+        return values
+    matrix = np.zeros((len(keys), width), dtype=values.dtype)
     for feed, values in blocks:
         rows, first = keys.searchsorted(feed.owners), field.trace.columns[0][feed.source]
         if feed.entry_rows is not None and feed.entry_columns is not None:

@@ -6,13 +6,14 @@ from pydantic import Field as setting
 from torch import Tensor
 from torch.nn import functional
 
-from ..engine.arrays import copies_of, distinct, rows_of, to_tensor
+from ..engine.arrays import copies_of, rows_of, to_tensor
 from ..engine.copies import BACKWARD_COST, require_affordable
 from ..engine.field import Field
 from ..engine.layers import node_states, read_state
 from ..engine.masking import Masker
 from ..engine.removal import edge_items
 from ..engine.scores import Scores
+from ..engine.trace import Trace
 from . import needs
 from .method import MethodSettings, Paired, Seed, register
 from .objectives import prediction_loss
@@ -35,28 +36,28 @@ class PgSettings(MethodSettings):
     paired: Paired = True
 
 
-def _embeddings(field: Field) -> Tensor:
-    """Each field node's deepest state, as on the whole graph. Each node type has columns of its own."""
-    deepest = {state.nodes: state for states in node_states(field.trace).values() for state in states}
-    nodes = distinct(rows_of(field.nodes))
-    blocks = []
-    for span in field.graph.node_spans.values():
-        own = nodes[(nodes >= span.start) & (nodes < span.stop)]
-        empty = field.direction.new_zeros(len(own), 0)
-        blocks.append(read_state(field.trace, deepest[span], own) if span in deepest else empty)
+def _embeddings(trace: Trace) -> Tensor:
+    """Each node's deepest state on the whole graph. Each node type has columns of its own."""
+    deepest = {state.nodes: state for states in node_states(trace).values() for state in states}
+    blocks = [
+        read_state(trace, deepest[span], np.arange(span.start, span.stop))
+        if span in deepest
+        else trace.outputs.new_zeros(span.count, 0, device=trace.device)
+        for span in trace.graph.node_spans.values()
+    ]
     table: Tensor = torch.block_diag(*blocks)
-    return table[to_tensor(nodes.searchsorted(rows_of(field.nodes)), field.device)]
+    return table
 
 
 class _Edges:
     """A field's edges as the network sees them: the embeddings of both ends, and of the explained nodes."""
 
     def __init__(self, field: Field, paired: bool) -> None:
-        self.field, self.copies = field, to_tensor(copies_of(field.edges), field.device)
-        ends = np.concatenate(
-            [field.edge_index, field.nodes.searchsorted(field.focus)[copies_of(field.edges)].T]
-        )
-        self.inputs = _embeddings(field)[to_tensor(ends.T, field.device)].flatten(1)
+        trace, copies = field.trace, copies_of(field.edges)
+        self.field, self.copies = field, to_tensor(copies, field.device)
+        ends = rows_of(np.column_stack([*field.nodes[field.edge_index], field.focus[copies]]))
+        embeddings = trace.remember(_embeddings, lambda: _embeddings(trace))
+        self.inputs = torch.embedding(embeddings, to_tensor(ends, field.device)).flatten(1)
         items, self.item_count = edge_items(field, paired)
         self.items = to_tensor(items, field.device)
         self._sizes = to_tensor(np.bincount(items, minlength=self.item_count), field.device)
@@ -131,4 +132,5 @@ def pg_explainer(field: Field, settings: PgSettings) -> Scores:
         ("pg_explainer", settings, goal, field.trace.node_type), lambda: _train(field, settings)
     )
     edges = _Edges(field, settings.paired)
-    return Scores(edge_scores=edges.logits(network).sigmoid()[edges.items])
+    with torch.inference_mode():
+        return Scores(edge_scores=edges.logits(network).sigmoid().index_select(0, edges.items))
