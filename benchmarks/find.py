@@ -1,16 +1,16 @@
 """How the Find page answers on PubMed, and on a generated graph of a million nodes.
 
-Each time runs from the user's action until the page shows its result. `python benchmarks/find.py`
+Each time runs from the user's action until the page shows its result.
 """
 
-import os
-import shutil
-import tempfile
 from contextlib import contextmanager
+from functools import partial
 from time import perf_counter
 
 import torch
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
+from serving import chromium
+from timing import table
 from torch_geometric.data import Data
 from torch_geometric.nn import GCN
 
@@ -18,7 +18,6 @@ import glassgraph as gg
 
 NODES = 1_000_000
 PATIENCE_MS = 600_000
-SENT = "performance.getEntries().reduce((sum, entry) => sum + (entry.encodedBodySize ?? 0), 0)"
 FRAME = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
 
 
@@ -34,19 +33,18 @@ def million_nodes():
 
 
 @contextmanager
-def timed(what):
+def timing(times, what):
     start = perf_counter()
     yield
-    print(f"  {what:<34}{perf_counter() - start:7.2f} s", flush=True)
+    times[what] = f"{perf_counter() - start:.2f} s"
 
 
-def use(page, url, sought):
+def use(page, url, sought, timed):
     count = page.locator("#find-count")
     with timed("first explanation, with the load"):
         page.goto(url)
         page.wait_for_selector("#panes[data-count]")
     page.wait_for_selector("#occlusion .trace")
-    print(f"  {'first load':<34}{page.evaluate(SENT) / 1e6:7.2f} MB")
     with timed("table and maps, the first time"):
         with timed("table, the first time"):
             page.get_by_role("button", name="Find", exact=True).click()
@@ -74,22 +72,16 @@ def use(page, url, sought):
             )
 
 
-def main():
+def report(device):
     expect.set_options(timeout=PATIENCE_MS)
-    with tempfile.TemporaryDirectory() as home, sync_playwright() as playwright:
-        os.environ["GLASSGRAPH_HOME"] = home
-        chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-        browser = playwright.chromium.launch(executable_path=chromium)
-        for open_case in (lambda: gg.load("pubmed"), million_nodes):
+    columns = {}
+    with chromium() as browser:
+        for open_case in (lambda: gg.load("pubmed", device), million_nodes):
             case = open_case()
             server = gg.serve(case, port=0, block=False)
-            page = browser.new_page(viewport={"width": 1440, "height": 900})
-            page.set_default_timeout(PATIENCE_MS)
-            print(f"{case.name}, {case.data.num_nodes:,} nodes")
-            use(page, server.url, case.data.num_nodes - 1)
-            page.close()
+            with browser.new_page(viewport={"width": 1440, "height": 900}) as page:
+                page.set_default_timeout(PATIENCE_MS)
+                times = columns[f"{case.name}, {case.data.num_nodes:,} nodes"] = {}
+                use(page, server.url, case.data.num_nodes - 1, partial(timing, times))
             server.stop()
-
-
-if __name__ == "__main__":
-    main()
+    return table(["Action", *columns], ([what, *(own[what] for own in columns.values())] for what in times))

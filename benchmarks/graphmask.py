@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from baseline import Expert
-from timing import Race, race, seconds
+from timing import Race, race, race_table, seconds
 from torch_geometric.explain.algorithm import GraphMaskExplainer
 
 import glassgraph as gg
@@ -20,7 +20,7 @@ os.environ["TQDM_DISABLE"] = "1"
 
 def races(device: str) -> Iterator[Race]:
     case = gg.load("cora", device=device)
-    expert, generator = Expert(case.model, case.data, device), random.Random(0)
+    expert, generator = Expert(case), random.Random(0)
     nodes = generator.sample(range(case.data.num_nodes), 301)
     cuts = {node: expert.cut(node)[1:3] for node in nodes}
 
@@ -29,11 +29,7 @@ def races(device: str) -> Iterator[Race]:
 
     def pyg(node: int) -> None:
         algorithm = GraphMaskExplainer(expert.layers, log=False)
-        expert.explain(
-            expert.explainer(algorithm, None, "object", own_model=True),
-            node,
-            int(case.predict(node).argmax()),
-        )
+        expert.explain(expert.explainer(algorithm, None, "object"), node)
 
     forward = torch.no_grad()(lambda node: expert.model(*cuts[node]))
     yield race("cora: GraphMask, against one forward pass on the cut", click, forward, nodes, 1 / 3)
@@ -41,6 +37,10 @@ def races(device: str) -> Iterator[Race]:
     with tempfile.TemporaryDirectory() as folder:
         fit = seconds(lambda: case.fit_gates(path=Path(folder, "gates")))
     yield Race("cora: fitting the gates, against 30 calls of PyG's", fit, 30 * theirs.theirs, 1)
+
+
+def report(device: str) -> Iterator[str]:
+    return race_table(races(device))
 
 
 def _best_threshold(scores: np.ndarray, gold: np.ndarray) -> float:

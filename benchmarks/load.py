@@ -4,44 +4,31 @@ A simulated click sends what the page sends: the request for the panes, polled u
 then every callback that follows the painted view.
 """
 
-import argparse
-import os
 import random
-import subprocess
-import sys
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
 import psutil
 import requests
+from serving import server
+from timing import table
 
 import glassgraph as gg
 
+CASE, USERS, SECONDS = "cora", 20, 120
 METHODS = ["lrp", "integrated_gradients"]
 THINKING_SECONDS = (1, 5)
 POLL_SECONDS = 0.25
 TIMEOUT_SECONDS = 60
 BLOCKS, CLICKS_PER_BLOCK = 4, 15
 
-
-@contextmanager
-def server(case: str) -> Iterator[tuple[str, psutil.Process]]:
-    command = [sys.executable, "-c", "from glassgraph.cli import main; main()", "serve", case, "--port", "0"]
-    with tempfile.TemporaryDirectory() as home:
-        environment = os.environ | {"GLASSGRAPH_HOME": home, "GLASSGRAPH_LOG_LEVEL": "warning"}
-        with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
-            try:
-                yield process.stdout.readline().split()[-1], psutil.Process(process.pid)
-            finally:
-                process.terminate()
+Row = tuple[str, str]
 
 
 def properties(component: Any) -> Iterator[tuple[tuple[str, str], Any]]:
@@ -131,13 +118,13 @@ def spread(seconds: list[float]) -> str:
     return f"median {median:.0f} ms, 95% within {slow:.0f} ms"
 
 
-def crowd(url: str, process: psutil.Process, case: gg.Case, name: str, users: int, seconds: float) -> None:
+def crowd(url: str, process: psutil.Process, case: gg.Case) -> Iterator[Row]:
     clicks: list[Click] = []
     errors: Counter[str] = Counter()
-    indices, end, used = case.indices(), time.monotonic() + seconds, sum(process.cpu_times()[:2])
+    indices, end, used = case.indices(), time.monotonic() + SECONDS, sum(process.cpu_times()[:2])
 
     def browse(seed: int) -> None:
-        user, chance = User(url, name), random.Random(seed)
+        user, chance = User(url, CASE), random.Random(seed)
         while time.monotonic() + (thinking := chance.uniform(*THINKING_SECONDS)) < end:
             time.sleep(thinking)
             try:
@@ -145,27 +132,27 @@ def crowd(url: str, process: psutil.Process, case: gg.Case, name: str, users: in
             except (requests.RequestException, RuntimeError, KeyError) as error:
                 errors[repr(error)] += 1
 
-    with ThreadPoolExecutor(users) as pool:
-        browsing, memory = pool.map(browse, range(users)), []
+    with ThreadPoolExecutor(USERS) as pool:
+        browsing, memory = pool.map(browse, range(USERS)), []
         for _ in range(6):
-            time.sleep(seconds / 6)
+            time.sleep(SECONDS / 6)
             memory.append(f"{process.memory_info().rss / 2**20:.0f}")
         list(browsing)
     used = (sum(process.cpu_times()[:2]) - used) / max(len(clicks), 1)
     wrong = sum(not is_right(case, click) for click in clicks)
     tally = f"{len(clicks)} clicks, {errors.total()} errors, {wrong} wrong results"
-    print(f"| {users} users for {seconds:.0f} s | {tally} |")
-    print(f"| … until the heat maps | {spread([click.painted for click in clicks])} |")
-    print(f"| … until the charts | {spread([click.charted for click in clicks])} |")
-    print(f"| … the server's processor time | {used * 1e3:.0f} ms a click, with its charts and verdicts |")
-    print(f"| … memory, every {seconds / 6:.0f} s | {', '.join(memory)} MB |")
+    yield f"{USERS} users for {SECONDS:.0f} s", f"{tally}"
+    yield "… until the heat maps", f"{spread([click.painted for click in clicks])}"
+    yield "… until the charts", f"{spread([click.charted for click in clicks])}"
+    yield "… the server's processor time", f"{used * 1e3:.0f} ms a click, with its charts and verdicts"
+    yield f"… memory, every {SECONDS / 6:.0f} s", f"{', '.join(memory)} MB"
     for error, times in errors.items():
-        print(f"| error, {times} times | {error} |")
+        yield f"error, {times} times", f"{error}"
 
 
-def beside_a_study(url: str, case: gg.Case, name: str) -> None:
+def beside_a_study(url: str, case: gg.Case) -> Iterator[Row]:
     """In alternating blocks, so that both sides meet the same machine. No node is clicked twice."""
-    user, unseen = User(url, name), iter(random.Random(0).sample(case.indices(), len(case.indices())))
+    user, unseen = User(url, CASE), iter(random.Random(0).sample(case.indices(), len(case.indices())))
     user.click(next(unseen))
     times: dict[bool, list[float]] = {False: [], True: []}
     for block in range(BLOCKS):
@@ -180,12 +167,12 @@ def beside_a_study(url: str, case: gg.Case, name: str) -> None:
                 assert requests.get(job).json()["state"] == "running", "the study did not last"
                 requests.delete(job)
                 time.sleep(0.5)
-    print(f"| one user, new nodes | {spread(times[False])} |")
+    yield "one user, new nodes", f"{spread(times[False])}"
     slower = np.median(times[True]) / np.median(times[False])
-    print(f"| … while a study runs | {spread(times[True])}: {slower:.2f}× |")
+    yield "… while a study runs", f"{spread(times[True])}: {slower:.2f}×"
 
 
-def busy(url: str) -> None:
+def busy(url: str) -> Iterator[Row]:
     session, jobs, refusals = requests.Session(), [], []
     for seed in range(300):
         question = {"method": "gnn_explainer", "settings": {"epochs": 10_000, "seed": seed}, "wait": 0}
@@ -197,23 +184,11 @@ def busy(url: str) -> None:
             jobs.append(answer.json()["id"])
     for job in jobs:
         session.delete(f"{url}api/jobs/{job}")
-    print(f'| "busy", after {len(jobs)} jobs | {spread(refusals)} |')
+    yield f'"busy", after {len(jobs)} jobs', f"{spread(refusals)}"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--case", default="cora", help="a gallery case whose indices are numbers")
-    parser.add_argument("--users", type=int, default=20)
-    parser.add_argument("--seconds", type=float, default=120, help="for the crowd; 0 leaves it out")
-    arguments = parser.parse_args()
-    case = gg.load(arguments.case)
-    print(f"{arguments.case}, {os.cpu_count()} cores\n\n| Load | Result |\n|---|---|")
-    with server(arguments.case) as (url, process):
-        beside_a_study(url, case, arguments.case)
-        busy(url)
-        if arguments.seconds:
-            crowd(url, process, case, arguments.case, arguments.users, arguments.seconds)
-
-
-if __name__ == "__main__":
-    main()
+def report(device: str) -> Iterator[str]:
+    case = gg.load(CASE)
+    with server(CASE) as (url, process):
+        parts = beside_a_study(url, case), busy(url), crowd(url, psutil.Process(process), case)
+        yield from table(["Load", "Result"], chain(*parts))

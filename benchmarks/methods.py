@@ -1,116 +1,160 @@
-"""Each method through the Python API, beside the expert baseline, once both give the same numbers."""
+"""Each method that has a peer, on each kind of model and graph, once both sides give the same numbers."""
 
-import copy
 import random
-from collections.abc import Iterator
-from statistics import median
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from statistics import geometric_mean
 from typing import Any
 
+import pandas as pd
 import torch
-from baseline import Expert, perturb
-from timing import Race, race, seconds
-from torch_geometric.explain import GNNExplainer
+from baseline import Expert
+from timing import Race, figure, peak_growth, race, seconds, table
+from torch_geometric.data import Data
+from torch_geometric.explain import AttentionExplainer, GNNExplainer, PGExplainer
+from torch_geometric.nn import GAT, GCN, GIN, GraphSAGE
 
 import glassgraph as gg
+from glassgraph.settings import read_settings
 
-# Our method, its settings, Captum's class, and Captum's settings.
-PERTURBATIONS = [
-    ("occlusion", {}, "FeatureAblation", {}),
-    ("shapley", {"samples": 25}, "ShapleyValueSampling", {"n_samples": 25}),
-    ("lime", {"samples": 1000}, "Lime", {"n_samples": 1000}),
-]
+GOAL, SECONDS_A_SIDE, FEWEST, MOST = 2, 0.6, 3, 300
+FEW_ORDERS_ABOVE_NODES = 100
 
 
-def same(ours: torch.Tensor, theirs: torch.Tensor) -> None:
-    torch.testing.assert_close(ours, theirs.detach().cpu().to(ours.dtype), rtol=1e-3, atol=1e-4)
+def subjects(device: str) -> Iterator[tuple[str, gg.Case, list[int] | None]]:
+    """With the indices to draw from, if not all. PyG's own models are untrained, which changes no timing."""
+    torch.manual_seed(0)
+    cora, citeseer, pubmed, esol = (gg.load(name, device) for name in ("cora", "citeseer", "pubmed", "esol"))
+
+    def stock(kind: type, data: Data, width: int, layers: int = 2, **options: int) -> gg.Case:
+        model = kind(data.num_features, width, layers, 6, **options)
+        return gg.Case(model, data, "node_classification", device=device)
+
+    yield "GCN, Cora", cora, None
+    yield "GCN, PubMed", pubmed, None
+    yield "GCN, PubMed's 100 hubs", pubmed, pubmed.data.edge_index[1].bincount().topk(100).indices.tolist()
+    dense = Data(x=torch.randn(pubmed.data.num_nodes, 128), edge_index=pubmed.data.edge_index)
+    yield "GCN, dense features", stock(GCN, dense, 64), None
+    yield "GCN, four layers, Cora", stock(GCN, cora.data, 16, layers=4), None
+    yield "GAT, CiteSeer", stock(GAT, citeseer.data, 64, heads=8), None
+    yield "SAGE, CiteSeer", stock(GraphSAGE, citeseer.data, 32), None
+    yield "GIN, PubMed", stock(GIN, pubmed.data, 32), None
+    yield "Graph Network, ESOL", esol, None
+    smiles = pd.read_csv(read_settings().data / "moleculenet" / "Lipophilicity.csv")["smiles"]
+    larger = [esol.featurize(text) for text in smiles.sample(MOST + 1, random_state=0)]
+    yield "Graph Network, Lipophilicity", esol.with_data(larger), None
 
 
-def citation_graph(name: str, device: str, goals: bool) -> Iterator[Race]:
-    case = gg.load(name, device=device)
-    expert, count = Expert(case.model, case.data, device), case.data.num_nodes
-    classes = case.predict_many(range(count)).argmax(1).tolist()
-    generator = random.Random(name)
+@dataclass(frozen=True)
+class Pairing:
+    method: str
+    peer: Callable[[int], Any]
+    check: Callable[[gg.Explanation, Any], None] | None = None
+    """None where the two sides draw different random numbers, or the peer computes something else."""
+    settings: dict[str, Any] = field(default_factory=dict)
 
-    def run(title: str, ours: Any, theirs: Any, targets: int, goal: float | None) -> Race:
-        return race(
-            f"{name}: {title}",
-            ours,
-            theirs,
-            generator.sample(range(count), targets + 1),
-            goal if goals else None,
+
+def _same(ours: torch.Tensor, theirs: torch.Tensor) -> None:
+    torch.testing.assert_close(
+        ours.to_dense(), theirs.detach().to(ours.device, ours.dtype), rtol=1e-3, atol=1e-4
+    )
+
+
+def _same_features(ours: gg.Explanation, theirs: tuple[torch.Tensor, torch.Tensor]) -> None:
+    nodes, scores = theirs
+    _same(ours.feature_scores, scores.cpu()[torch.searchsorted(nodes.cpu(), ours.nodes)])
+
+
+def _same_nodes(ours: gg.Explanation, theirs: torch.Tensor) -> None:
+    _same(ours.node_scores, theirs)
+
+
+def _same_total(ours: gg.Explanation, theirs: torch.Tensor) -> None:
+    """Whatever the orders, Shapley values add up to the same."""
+    _same(ours.node_scores.sum(), theirs.sum())
+
+
+def pairings(case: gg.Case, indices: list[int]) -> Iterator[Pairing]:
+    expert = Expert(case)
+    fields = {found.index: found.nodes for found in case.explain_many(indices, "structure")}
+
+    def pyg(explainer: Any) -> Callable[[int], Any]:
+        return partial(expert.explain, explainer)
+
+    def captum(method: str, **settings: int) -> Callable[[int], Any]:
+        return lambda index: expert.perturb(method, index, fields[index], **settings)
+
+    yield Pairing("sensitivity", expert.gradients("Saliency", abs=False), _same_features)
+    yield Pairing("gradient_x_input", times_input := expert.gradients("InputXGradient"), _same_features)
+    if expert.has_relu_modules:
+        yield Pairing("guided_backprop", expert.gradients("GuidedBackprop"), _same_features)
+        yield Pairing("deconvolution", expert.gradients("Deconvolution"), _same_features)
+    yield Pairing("lrp", times_input)
+    # Ours fades a molecule's bonds in as well as its atoms.
+    check = _same_features if expert.on_nodes else None
+    yield Pairing("integrated_gradients", expert.gradients("IntegratedGradients"), check, {"edges": False})
+    yield Pairing("occlusion", captum("FeatureAblation"), _same_nodes)
+    orders = 2 if sum(map(len, fields.values())) > FEW_ORDERS_ABOVE_NODES * len(fields) else 25
+    yield Pairing(
+        "shapley", captum("ShapleyValueSampling", n_samples=orders), _same_total, {"samples": orders}
+    )
+    yield Pairing("lime", captum("Lime", n_samples=1000))
+    if not expert.layers:
+        return  # PyG masks only the edges of its own layers.
+    yield Pairing(
+        "gnn_explainer", pyg(expert.explainer(GNNExplainer(), "object", "object")), None, {"seeds": 1}
+    )
+    trained, cut = expert.explainer(PGExplainer(1).to(case.device), None, "object"), expert.cut(indices[0])
+    target = expert.target(cut, indices[0])
+    trained.algorithm.train(0, trained.model, cut.x, cut.edge_index, target=target, index=cut.row)
+    yield Pairing("pg_explainer", pyg(trained), None, {"epochs": 1, "samples": 1})
+    if not case.methods()["attention"]:
+        yield Pairing("attention", pyg(expert.explainer(AttentionExplainer("mean"), None, "object")))
+
+
+def contest(case: gg.Case, pairing: Pairing, indices: list[int]) -> tuple[Race, list[float]]:
+    """The race, and how far each side's memory grows for one more index."""
+    ours = partial(case.explain, method=pairing.method, **pairing.settings)
+    found = [ours(indices[0])]
+    taken = seconds(lambda: found.append(pairing.peer(indices[0])))
+    if pairing.check:
+        pairing.check(*found)
+    count = (
+        FEWEST
+        if taken > SECONDS_A_SIDE
+        else max(int(SECONDS_A_SIDE / seconds(pairing.peer, indices[0])), FEWEST)
+    )
+    timed = race(pairing.method, ours, pairing.peer, indices[: count + 1], GOAL)
+    return timed, [peak_growth(side, indices[-1]) for side in (ours, pairing.peer)]
+
+
+def report(device: str) -> Iterator[str]:
+    results: dict[str, dict[str, tuple[Race, list[float]]]] = {}
+    for title, case, pool in subjects(device):
+        pool = pool or case.indices()
+        indices = random.Random(title).sample(pool, min(len(pool), MOST + 1))
+        results[title] = {pair.method: contest(case, pair, indices) for pair in pairings(case, indices)}
+        print(title, *(f"{race.ratio:.1f}" for race, _ in results[title].values()), file=sys.stderr)
+    methods = list(max(results.values(), key=len))
+    columns = {method: [row[method] for row in results.values() if method in row] for method in methods}
+
+    def grid(cell: Callable[[Race], str]) -> Iterator[str]:
+        rows = (
+            [f"`{m}`", *(cell(row[m][0]) if m in row else "" for row in results.values())] for m in methods
         )
+        return table(["Method", *results], rows)
 
-    def ours(method: str, **settings: Any) -> Any:
-        return lambda node: case.explain(node, method, **settings)
-
-    def theirs(explainer: Any) -> Any:
-        return lambda node: expert.explain(explainer, node, classes[node])
-
-    times_input, integrated = (
-        theirs(expert.captum("InputXGradient")),
-        theirs(expert.captum("IntegratedGradients")),
+    yield from grid(lambda race: f"{figure(race.ours * 1e3)} / {figure(race.theirs * 1e3)} ms")
+    yield from grid(
+        lambda race: f"{figure(race.ratio)}×" if race.ratio >= GOAL else f"**{figure(race.ratio)}×**"
     )
-    for method, peer in (("gradient_x_input", times_input), ("integrated_gradients", integrated)):
-        result, (nodes, reference) = case.explain(7, method), peer(7)
-        same(result.node_scores, reference.node_mask.sum(1)[torch.searchsorted(nodes.cpu(), result.nodes)])
-    yield run("gradient × input", ours("gradient_x_input"), times_input, 300, 2)
-    yield run("LRP, against gradient × input", ours("lrp"), times_input, 300, 1)
-    yield run("sensitivity", ours("sensitivity"), theirs(expert.captum("Saliency")), 300, None)
-    yield run("integrated gradients", ours("integrated_gradients", edges=False), integrated, 20, 10)
-    yield run("the same, with our edge scores too", ours("integrated_gradients"), integrated, 20, 10)
-    everything = (
-        median(seconds(lambda: list(case.explain_many(range(count), "lrp"))) for _ in range(3)) / count
+    peaks = (
+        [f"`{method}`", *(f"{max(growth[side] for _, growth in column):.0f}" for side in (0, 1))]
+        for method, column in columns.items()
     )
-    sample = range(count) if goals else generator.sample(range(count), 500)
-    loop = seconds(lambda: [times_input(node)[0] for node in sample]) / len(sample)
-    yield Race(f"{name}: LRP of every node, per node", everything, loop, 10 if goals else None)
-    if not goals:
-        return
-
-    fields = [result.nodes for result in case.explain_many(range(count), "structure")]
-    same(
-        case.explain(7, "occlusion").node_scores, expert.perturb("FeatureAblation", 7, classes[7], fields[7])
-    )
-    for (method, settings, peer, options), targets in zip(PERTURBATIONS, (100, 8, 6), strict=True):
-
-        def captum(node: int, peer: str = peer, options: dict[str, int] = options) -> Any:
-            return expert.perturb(peer, node, classes[node], fields[node], **options)
-
-        yield run(method, ours(method, **settings), captum, targets, 10)
-    masks = theirs(expert.explainer(GNNExplainer(epochs=100), "object", "object", own_model=True))
-    yield run("GNNExplainer, one seed", ours("gnn_explainer", seeds=1), masks, 16, 2)
-    yield run(
-        "GNNExplainer, five seeds",
-        ours("gnn_explainer", seeds=5),
-        lambda n: [masks(n) for _ in range(5)],
-        6,
-        5,
-    )
-
-
-def molecules(device: str) -> Iterator[Race]:
-    case = gg.load("esol", device=device)
-    # The engine's copy, whose subnormal weights are zeroed, so that those slow neither side.
-    model, generator = copy.deepcopy(case.field(0).context.binding.runner.model), random.Random(0)
-    for (method, settings, peer, options), targets in zip(PERTURBATIONS, (100, 10, 6), strict=True):
-
-        def captum(index: int, peer: str = peer, options: dict[str, int] = options) -> torch.Tensor:
-            graph = case.data[index].clone().to(device)
-            atoms = torch.arange(graph.num_nodes, device=device)
-            return perturb(
-                peer, lambda x: model(x, graph.edge_index, graph.edge_attr), graph.x, atoms, **options
-            )
-
-        if method == "occlusion":
-            same(case.explain(7, method).node_scores, captum(7))
-        indices = generator.sample(range(len(case.data)), targets + 1)
-        yield race(
-            f"esol: {method}", lambda i, m=method, s=settings: case.explain(i, m, **s), captum, indices, 5
-        )
-
-
-def races(device: str) -> Iterator[Race]:
-    yield from citation_graph("cora", device, goals=True)
-    yield from molecules(device)
-    for name in ("cora-gat", "cora-sage", "pubmed"):
-        yield from citation_graph(name, device, goals=False)
+    yield from table(["Method", "Most growth of memory, MB", "The baseline's"], peaks)
+    ratios = [race.ratio for column in columns.values() for race, _ in column]
+    met = sum(ratio >= GOAL for ratio in ratios)
+    yield f"\nGeometric mean: {geometric_mean(ratios):.1f}×. At least {GOAL}×: {met} of {len(ratios)}."

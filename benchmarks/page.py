@@ -4,34 +4,26 @@ The baseline is a bare Dash page with as many Cytoscape panes of the same size a
 computes nothing: it returns the very elements that the dashboard painted for that click. The two pages take
 turns, so that both meet the same load. A time runs from the mouse button's release until every canvas is
 redrawn. Clicks go to new nodes, and every other time back to one that was explained before.
-
-    python benchmarks/page.py [--clicks 24] [--methods lrp,grad_cam]
 """
 
-import argparse
 import logging
-import os
 import random
-import shutil
-import signal
-import subprocess
-import sys
-import tempfile
 import threading
 from statistics import median
 
 import dash_cytoscape
 import waitress
 from dash import Dash, Input, Output, html
-from playwright.sync_api import sync_playwright
+from serving import chromium, server
+from timing import Race, megabytes, race_table
 
 from glassgraph.components.pane_styles import STYLESHEET
 
-WARM_UP_CLICKS = 3
+METHODS = "lrp,grad_cam,gradient_x_input,sensitivity"
+WARM_UP_CLICKS, CLICKS = 3, 24
 PAUSE_MS = 900
 """Between clicks, for the charts to arrive as they would while a user looks."""
 MOST_RATIOS = {"uncached": 2.0, "cached": 1.3}
-MOST_MEGABYTES = 1000
 
 PANES = (
     "[...document.querySelectorAll('[id^=graph-]')].filter(box => box.clientWidth).map(box => box._cyreg.cy)"
@@ -84,9 +76,9 @@ def serve_baseline(snapshots):
         return [pane[name] for pane in snapshots[-1] for name in properties]
 
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-    server = waitress.create_server(app.server, host="127.0.0.1", port=0)
-    threading.Thread(target=server.run, daemon=True).start()
-    return f"http://127.0.0.1:{server.effective_port}/"
+    bare = waitress.create_server(app.server, host="127.0.0.1", port=0)
+    threading.Thread(target=bare.run, daemon=True).start()
+    return f"http://127.0.0.1:{bare.effective_port}/"
 
 
 def click(page, node):
@@ -125,59 +117,15 @@ def time_clicks(browser, url, clicks):
     return rows[WARM_UP_CLICKS:]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--clicks", type=int, default=24)
-    parser.add_argument("--methods", default="lrp,grad_cam,gradient_x_input,sensitivity")
-    options = parser.parse_args()
-
-    command = [
-        sys.executable,
-        "-c",
-        "from glassgraph.cli import main; main()",
-        "serve",
-        "cora",
-        "--port",
-        "0",
-    ]
-    with (
-        tempfile.TemporaryDirectory() as home,
-        subprocess.Popen(
-            command,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            text=True,
-            env=os.environ | {"GLASSGRAPH_HOME": home},
-        ) as server,
-        sync_playwright() as playwright,
-    ):
-        try:
-            greeting = server.stdout.readline().split()
-            if not greeting:
-                sys.exit("The server did not start.")
-            chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-            browser = playwright.chromium.launch(executable_path=chromium)
-            rows = time_clicks(browser, f"{greeting[-1]}?methods={options.methods}", options.clicks)
-        finally:
-            server.send_signal(signal.SIGINT)
-            # The usage of this one child: the browser is a child too.
-            peak = os.wait4(server.pid, 0)[2].ru_maxrss
-
-    megabytes = peak * (1 if sys.platform == "darwin" else 1024) / 1e6
-    print(f"Medians, with {options.methods}")
+def report(device):
+    with server("cora") as (url, process), chromium() as browser:
+        rows = time_clicks(browser, f"{url}?methods={METHODS}", CLICKS)
+        peak = megabytes("VmHWM", process)
+    races = []
     for kind, most in MOST_RATIOS.items():
         own = [row[1:] for row in rows if row[0] == kind]
         ours, empty, elements = map(median, zip(*own, strict=True))
-        print(
-            f"{len(own)} {kind} clicks, {elements:.0f} elements a pane: {ours:.0f} ms against {empty:.0f} ms"
-        )
-        print(f"ratio            {ours / empty:6.2f}     {_verdict(ours / empty, most)}")
-    print(f"server's peak    {megabytes:6.0f} MB  {_verdict(megabytes, MOST_MEGABYTES)}")
-
-
-def _verdict(value, most):
-    return f"(goal: at most {most:g}; {'met' if value <= most else 'MISSED'})"
-
-
-if __name__ == "__main__":
-    main()
+        title = f"{len(own)} {kind} clicks, {elements:.0f} elements a pane"
+        races.append(Race(title, ours / 1e3, empty / 1e3, 1 / most))
+    yield from race_table(races)
+    yield f"\nThe server's peak: {peak:.0f} MB."

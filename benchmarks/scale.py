@@ -1,13 +1,10 @@
 """Cost against the size of the graph, and memory on a hub and on a dense, deep field."""
 
-import multiprocessing
-import re
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
+from functools import partial
 
 import torch
-from timing import Race, race
+from timing import Race, peak_growth, race, race_table, table
 from torch_geometric.data import Data
 from torch_geometric.nn import GCN
 from torch_geometric.utils import k_hop_subgraph
@@ -15,6 +12,7 @@ from torch_geometric.utils import k_hop_subgraph
 import glassgraph as gg
 
 FEATURES = 32
+HEAVY = {"integrated_gradients": {}, "occlusion": {}, "lime": {}, "gnn_explainer": {"epochs": 5}}
 
 
 def _case(edge_index: torch.Tensor, x: torch.Tensor, device: str, layers: int = 2) -> gg.Case:
@@ -45,29 +43,16 @@ def races(device: str) -> Iterator[Race]:
         )
 
 
-def _megabytes(line: str) -> float:
-    """From Linux's own account, since `getrusage` starts a child at its parent's peak."""
-    return int(re.findall(rf"{line}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
-
-
-def _peak_growth(shape: str, method: str, settings: dict[str, object]) -> float:
+def _memory() -> Iterator[list[str]]:
     torch.manual_seed(0)
-    if shape == "hub":
-        spokes = torch.stack([torch.arange(1, 5001), torch.zeros(5000, dtype=torch.long)])
-        case = _case(torch.cat([spokes, spokes.flip(0)], 1), torch.randn(5001, FEATURES), "cpu")
-    else:
-        case = _case(torch.randint(3000, (2, 90_000)), torch.randn(3000, FEATURES), "cpu", layers=4)
-    before = _megabytes("VmRSS")
-    case.explain(0, method, **settings)
-    return _megabytes("VmHWM") - before
+    spokes = torch.stack([torch.arange(1, 5001), torch.zeros(5000, dtype=torch.long)])
+    hub = _case(torch.cat([spokes, spokes.flip(0)], 1), torch.randn(5001, FEATURES), "cpu")
+    deep = _case(torch.randint(3000, (2, 90_000)), torch.randn(3000, FEATURES), "cpu", layers=4)
+    for title, case in (("a hub of 5,000", hub), ("4 layers, 90,000 edges", deep)):
+        runs = (partial(case.explain, 0, method, **settings) for method, settings in HEAVY.items())
+        yield [title, *(f"{peak_growth(run):.0f} MB" for run in runs)]
 
 
-def memory() -> Iterator[str]:
-    """Each in a process of its own, because a peak never comes down."""
-    yield "| Field | Method | Growth of peak memory, MB |\n|---|---|---|"
-    runs = [("integrated_gradients", {}), ("occlusion", {}), ("lime", {}), ("gnn_explainer", {"epochs": 5})]
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        for shape, title in (("hub", "a hub of 5,000"), ("dense", "4 layers, 90,000 edges")):
-            for method, settings in runs:
-                growth = pool.submit(_peak_growth, shape, method, settings).result()
-                yield f"| {title} | {method} | {growth:.0f} |"
+def report(device: str) -> Iterator[str]:
+    yield from race_table(races(device))
+    yield from table(["Field", *(f"`{method}`" for method in HEAVY)], _memory())

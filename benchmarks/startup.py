@@ -1,74 +1,50 @@
 """From a cold process to the first answer, against the time that importing the libraries takes."""
 
-import os
-import shutil
-import statistics
 import subprocess
 import sys
-import tempfile
+import time
 from collections.abc import Iterator
-from pathlib import Path
+from statistics import median
 
-from playwright.sync_api import Page, sync_playwright
-from timing import Race, seconds
+from playwright.sync_api import Browser
+from serving import COMMAND, chromium, server
+from timing import Race, race_table, seconds
 
-COMMAND = str(Path(sys.executable).with_name("glassgraph"))
-_RUNS = 3
+ROUNDS = 7
+IMPORTS = "import os, torch, torch_geometric, dash; os._exit(0)"
+"""Without the interpreter's own ending, which would add a second."""
 
 
 def _run(*words: str) -> float:
-    return statistics.median(
-        seconds(lambda: subprocess.run(words, check=True, capture_output=True)) for _ in range(_RUNS)
-    )
+    return seconds(lambda: subprocess.run(words, check=True, capture_output=True))
 
 
-def _first_screen(page: Page) -> float:
-    """With an empty cache."""
-    with tempfile.TemporaryDirectory() as home:
-        servers = []
+def _first_screen(browser: Browser) -> float:
+    """With nothing cached, in the server or in the browser."""
+    with browser.new_page() as page:
+        started = time.perf_counter()
+        with server() as (url, _):
+            page.goto(url, wait_until="commit")
+            page.wait_for_function("() => document.getElementById('graph-0')?._cyreg?.cy.nodes().length")
+            return time.perf_counter() - started
 
-        def paint() -> None:
-            environment = os.environ | {"GLASSGRAPH_HOME": home}
-            servers.append(
-                subprocess.Popen(
-                    [COMMAND, "serve", "--port", "0"],
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.DEVNULL,
-                    text=True,
-                    env=environment,
-                )
+
+def report(device: str) -> Iterator[str]:
+    with chromium() as browser:
+        rounds = [
+            (
+                _run(sys.executable, "-c", IMPORTS),
+                _run(COMMAND, "--help"),
+                _run(COMMAND, "explain", "topics", "10"),
+                _first_screen(browser),
             )
-            page.goto(
-                next(
-                    word
-                    for line in servers[0].stdout or ()
-                    for word in line.split()
-                    if word.startswith("http")
-                )
-            )
-            page.wait_for_function(
-                "() => [...document.querySelectorAll('div')].some(d => d._cyreg?.cy.nodes().length)"
-            )
-
-        try:
-            return seconds(paint)
-        finally:
-            servers[0].terminate()
-            servers[0].communicate()
-
-
-def races(device: str) -> Iterator[Race]:
-    imports = _run(sys.executable, "-c", "import torch, torch_geometric, dash")
-    yield Race(
-        "`glassgraph --help`, against importing torch, PyG and Dash", _run(COMMAND, "--help"), imports, None
+            for _ in range(ROUNDS)
+        ]
+    imports, helped, explained, painted = map(median, zip(*rounds, strict=True))
+    yield from race_table(
+        [
+            Race("`glassgraph --help`", helped, imports, None),
+            Race("`glassgraph explain topics 10`", explained, imports, 1 / 1.5),
+            Race("`glassgraph serve`, until the heat maps are drawn", painted, imports, 1 / 1.5),
+        ]
     )
-    yield Race(
-        "`glassgraph explain topics 10`, against the same",
-        _run(COMMAND, "explain", "topics", "10"),
-        imports,
-        None,
-    )
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        painted = statistics.median(_first_screen(browser.new_page()) for _ in range(_RUNS))
-    yield Race("The first screen of `glassgraph serve`, against the same", painted, imports, 1 / 1.5)

@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import torch
 from baseline import Expert
-from timing import Race, race, seconds
+from timing import Race, race, race_table, seconds
 
 import glassgraph as gg
 from glassgraph import studies
@@ -17,8 +17,8 @@ from glassgraph.evaluation.verdict import RANDOM_ORDERS
 
 def races(device: str) -> Iterator[Race]:
     case = gg.load("cora", device)
-    expert, nodes = Expert(case.model, case.data, device), case.indices()
-    explainer, classes = expert.captum("InputXGradient"), case.predict_many(nodes).argmax(1).tolist()
+    expert, nodes = Expert(case), case.indices()
+    peer = expert.gradients("InputXGradient")
     found = {}
 
     def ours() -> None:
@@ -28,12 +28,12 @@ def races(device: str) -> Iterator[Race]:
         """Only each node's own ratio, which is less than the study computes."""
         found["theirs"] = []
         for node in nodes:
-            members, explanation = expert.explain(explainer, node, classes[node])
-            values = explanation.node_mask.abs().sum(1)
+            members, scores = peer(node)
+            values = scores.abs().sum(1)
             found["theirs"].append((values[members == node] / values.sum()).item())
 
     studies.run(case, "contributions", count=2)
-    expert.explain(explainer, 0, classes[0])
+    peer(0)
     yield Race("The contribution study of all Cora", seconds(ours), seconds(theirs), 10)
     np.testing.assert_allclose(found["ours"], found["theirs"], atol=1e-4)
 
@@ -42,7 +42,7 @@ def races(device: str) -> Iterator[Race]:
     @torch.no_grad()
     def curves(node: int) -> None:
         """As many masks as a verdict tries, one run each, on the exact cut."""
-        members, x, edge_index, row = expert.cut(node)
+        members, x, edge_index, row, _ = expert.cut(node)
         places = torch.searchsorted(members, explanations[node].nodes.to(device))
         for _ in range(RANDOM_ORDERS["mask"] + 4):
             order = places[torch.randperm(len(places))]
@@ -59,8 +59,9 @@ def _pubmed() -> tuple[float, float]:
     return taken, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
-def memory() -> list[str]:
+def report(device: str) -> Iterator[str]:
+    yield from race_table(races(device))
     # A child of a fresh server starts with none of this process's memory in its peak.
     with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
         taken, peak = pool.submit(_pubmed).result()
-    return [f"The contribution study of all PubMed: {taken:.1f} s, and {peak:.2f} GB at the process's peak."]
+    yield f"\nThe contribution study of all PubMed: {taken:.1f} s, and {peak:.2f} GB at the process's peak."

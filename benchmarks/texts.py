@@ -4,7 +4,7 @@ from functools import partial
 
 import conllu
 from captum.attr import LayerGradientXActivation
-from timing import race
+from timing import race, race_table
 
 import glassgraph as gg
 from glassgraph.graphs.conllu import parse_conllu
@@ -38,3 +38,7 @@ def races(device):
                 partial(_with_captum, case),
                 chosen,
             )
+
+
+def report(device):
+    return race_table(races(device))

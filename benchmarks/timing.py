@@ -1,8 +1,11 @@
 """Times two ways of doing the same work, interleaved so that both meet the same machine."""
 
+import ctypes
+import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -16,6 +19,20 @@ def seconds(work: Callable[..., Any], *arguments: Any) -> float:
     return time.perf_counter() - start
 
 
+def megabytes(line: str, process: int | str = "self") -> float:
+    """From Linux's own account: `VmRSS` is the present size, and `VmHWM` the peak."""
+    return int(re.findall(rf"{line}:\s+(\d+)", Path(f"/proc/{process}/status").read_text())[0]) / 1024
+
+
+def peak_growth(work: Callable[..., Any], *arguments: Any) -> float:
+    """In megabytes. Freed memory is first given back, or the work would reuse it unseen."""
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = megabytes("VmRSS")
+    work(*arguments)
+    return megabytes("VmHWM") - before
+
+
 @dataclass(frozen=True)
 class Race:
     name: str
@@ -24,13 +41,9 @@ class Race:
     goal: float | None
     """The least speed-up that is wanted."""
 
-    def __str__(self) -> str:
-        ratio = self.theirs / self.ours
-        goal = "" if self.goal is None else f"{self.goal:.3g}×" + ("" if ratio >= self.goal else " (missed)")
-        return f"| {self.name} | {self.ours * 1e3:.2f} | {self.theirs * 1e3:.2f} | {ratio:.1f}× | {goal} |"
-
-
-HEADER = "| Work | Glassgraph, ms | Baseline, ms | Speed-up | Goal |\n|---|---|---|---|---|"
+    @property
+    def ratio(self) -> float:
+        return self.theirs / self.ours
 
 
 def race(
@@ -49,3 +62,21 @@ def race(
         for side, work in enumerate((ours, theirs)):
             totals[side] += sum(seconds(work, target) for target in timed[start : start + size])
     return Race(name, totals[0] / len(timed), totals[1] / len(timed), goal)
+
+
+def table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    """In Markdown."""
+    yield f"\n| {' | '.join(head)} |\n{'|---' * len(head)}|"
+    yield from (f"| {' | '.join(map(str, row))} |" for row in rows)
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 9.95 else f"{value:.1f}" if value >= 0.995 else f"{value:.2f}"
+
+
+def race_table(races: Iterable[Race]) -> Iterator[str]:
+    def row(race: Race) -> list[str]:
+        goal = "" if race.goal is None else f"{race.goal:.2g}×" + " (missed)" * (race.ratio < race.goal)
+        return [race.name, figure(race.ours * 1e3), figure(race.theirs * 1e3), f"{figure(race.ratio)}×", goal]
+
+    return table(["Work", "Glassgraph, ms", "Baseline, ms", "Speed-up", "Goal"], map(row, races))
