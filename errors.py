@@ -21,10 +21,8 @@ def unknown(what: str, name: object, known: Iterable[str]) -> GlassgraphError:
     return GlassgraphError(f"Unknown {what} {name!r}.{hint} {remedy}")
 
 
-def invalid_request(error: "ValidationError") -> GlassgraphError:
+def invalid_request(error: "ValidationError", whole: str = "body") -> GlassgraphError:
     """The refusal for what a browser or a client sent. It names the field, and never repeats the value."""
     problem = error.errors()[0]
     field = next((part for part in problem["loc"] if isinstance(part, str)), "")[:60]
-    return GlassgraphError(
-        f"The request's {repr(field) if field else 'body'} is not valid. {problem['msg']}."
-    )
+    return GlassgraphError(f"The request's {repr(field) if field else whole} is not valid. {problem['msg']}.")

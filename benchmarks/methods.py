@@ -116,7 +116,13 @@ def pairings(case: gg.Case, indices: list[int]) -> Iterator[Pairing]:
 
 def contest(case: gg.Case, pairing: Pairing, indices: list[int]) -> tuple[Race, list[float]]:
     """The race, and how far each side's memory grows for one more index."""
-    ours = partial(case.explain, method=pairing.method, **pairing.settings)
+
+    def ours(index: int) -> gg.Explanation:
+        """A result makes its tensors on first use, so those that the peer gives are read."""
+        found = case.explain(index, pairing.method, **pairing.settings)
+        _ = found.nodes, found.node_scores, found.feature_scores, found.edge_scores
+        return found
+
     found = [ours(indices[0])]
     taken = seconds(lambda: found.append(pairing.peer(indices[0])))
     if pairing.check:

@@ -19,7 +19,8 @@ _LEAST = np.array([np.iinfo(np.int64).min])
 
 
 def rows_of(keys: Array) -> Array:
-    return keys & ROW_MASK
+    rows: Array = keys & ROW_MASK
+    return rows
 
 
 def copies_of(keys: Array) -> Array:

@@ -23,8 +23,8 @@ from .rows import Cut
 from .trace import Trace, as_recorded
 
 # Small graphs are recorded many at a time, so that a click only slices.
-_MOST_NODES, _SHARD_GRAPHS, _SHARD_NUMBERS = 15_000, 2_048, 64_000_000
-_KEPT_TRACES = 128
+_MOST_NODES, _SHARD_GRAPHS, _SHARD_NUMBERS = 15_000, 128, 64_000_000
+_KEPT_TRACES, _MOST_KEPT_TRACES = 128, 2_048
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +71,12 @@ class Binding:
         self._any_link = level == "link" and self._answers_any_link()
         self.batches = False
         """Whether the model gives each graph of a batch the answer that it gets alone."""
-        self._shard = 1 if self.graphs is None else self._shard_size(first)
+        room = 1 if self.graphs is None else self._room(first)
+        self._shard = min(room, _SHARD_GRAPHS)
+        if room > _SHARD_GRAPHS:
+            self._traces = lru_cache(min(_KEPT_TRACES * room // _SHARD_GRAPHS, _MOST_KEPT_TRACES))(
+                self._record
+            )
 
     @property
     def records_each(self) -> bool:
@@ -100,8 +105,8 @@ class Binding:
     def _record(self, part: Any) -> dict[Any, Trace]:
         return self.reader.traces(self._prepare(part))
 
-    def _shard_size(self, first: Graph) -> int:
-        """More than one only if one graph's part can be cut out of a batch's tape."""
+    def _room(self, first: Graph) -> int:
+        """How many graphs a recording can hold: one, unless each one's part can be cut out of the tape."""
         assert self.graphs is not None
         if len(self.graphs) < 2 or first.num_nodes > _MOST_NODES or first.typed or self.trace.replayed.opaque:
             return 1
@@ -116,7 +121,7 @@ class Binding:
         if not self.batches or not plan.separable:
             return 1
         numbers = sum(prod(value.shape) for value in together.values if value.varies) // len(positions)
-        size = max(min(_SHARD_GRAPHS, _SHARD_NUMBERS // max(numbers, 1)), 1)
+        size = max(_SHARD_NUMBERS // max(numbers, 1), 1)
         feeds = Program(plan, Cut.of(np.array([0]))).feeds
         nodes = [feed.owners for feed in feeds if feed.source.attribute.level == "node"]
         return size if all((owners < together.graph.starts[0][1]).all() for owners in nodes) else 1

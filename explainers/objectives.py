@@ -1,6 +1,7 @@
 """What a learned mask should preserve."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -28,16 +29,11 @@ def mask_penalty_slope(logits: Tensor, size: Tensor, entropy: Tensor) -> Tensor:
 
 def adam(weights: Tensor, rate: float) -> Callable[[Tensor], None]:
     """Takes a step of Adam for each slope that it is given. The optimiser's class would take far longer."""
-    state = (
-        [torch.zeros_like(weights)],
-        [torch.zeros_like(weights)],
-        [],
-        [weights.new_zeros((), dtype=torch.float32)],
-    )
-    options = {"beta1": 0.9, "beta2": 0.999, "weight_decay": 0, "eps": 1e-8}
-    return lambda slope: adam_step(
-        [weights], [slope], *state, fused=True, lr=rate, amsgrad=False, maximize=False, **options
-    )
+    mean, square = torch.zeros_like(weights), torch.zeros_like(weights)
+    count = weights.new_zeros((), dtype=torch.float32)
+    options: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0}
+    options |= {"lr": rate, "fused": True, "amsgrad": False, "maximize": False}
+    return lambda slope: adam_step([weights], [slope], [mean], [square], [], [count], **options)
 
 
 def _class_logits(outputs: Tensor) -> Tensor:

@@ -1,7 +1,8 @@
 """Cuts a field's scores into one `Explanation` a target, in the user's own numbering."""
 
 import math
-from itertools import pairwise
+from contextlib import nullcontext
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -13,59 +14,84 @@ from ..engine.field import Field
 from ..engine.graph import Span
 from ..engine.scores import Scores, SparseRows
 from ..errors import GlassgraphError
-from ..explanation import Explanation, HeteroExplanation, TypeScores
+from ..explanation import EDGE_FIELDS, NODE_FIELDS, Explanation, HeteroExplanation, TypeScores
 
 # Each score's axis that runs over nodes or over edges.
 _ON_NODES = {"node_scores": 0, "feature_scores": 0, "self_scores": 0}
 _ON_EDGES = {"edge_scores": 0, "edge_feature_scores": 0, "layer_edge_scores": 1}
 
 
+Column = tuple[Array | SparseRows, int, list[int]]
+"""One kind of number for all of a field's targets, its axis, and where each target's part begins."""
+
+
+class _Part:
+    """A tensor of an explanation, made on first use: making all ten takes longer than LRP of many targets."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, share: "_Share", _: type) -> Tensor | None:
+        column = share.columns.get(self._name)
+        # A tensor that was made in inference mode could never be changed, or differentiated through.
+        with torch.inference_mode(False) if torch.is_inference_mode_enabled() else nullcontext():
+            tensor: Tensor | None = vars(share).setdefault(self._name, column and _cut(*column, share.copy))
+        return tensor
+
+
+class _Share(Explanation):
+    """One target's share of a field's columns."""
+
+    columns: dict[str, Column]
+    copy: int
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Explanation, tuple(getattr(self, own.name) for own in fields(Explanation))
+
+
+for _name in NODE_FIELDS + EDGE_FIELDS:
+    setattr(_Share, _name, _Part(_name))
+
+
 def explanations(field: Field, scores: Scores, method: str, settings: dict[str, Any]) -> list[Any]:
     field = scores.field or field
-    node_starts, edge_starts = field.graph.starts
-    members = [question.place.member for question in field.questions]
-    edges = rows_of(field.edges)
-    nodes, focus, ends = (
-        rows_of(field.nodes),
-        rows_of(field.focus),
-        field.graph.edge_index.take(edges, axis=1),
-    )
+    edges, nodes, focus = rows_of(field.edges), rows_of(field.nodes), rows_of(field.focus)
+    ends = field.graph.edge_index.take(edges, axis=1)
     if field.graph.num_graphs > 1:
-        first_nodes, edge_copies = node_starts[members], copies_of(field.edges)
+        members, edge_copies = [question.place.member for question in field.questions], copies_of(field.edges)
+        first_nodes, first_edges = (starts[members] for starts in field.graph.starts)
         nodes, focus = nodes - first_nodes[copies_of(field.nodes)], focus - first_nodes[:, None]
-        edges, ends = edges - edge_starts[members][edge_copies], ends - first_nodes[edge_copies]
-    on_nodes: dict[str, tuple[Any, int]] = {"nodes": (nodes, 0)}
-    on_edges: dict[str, tuple[Any, int]] = {
-        "edges": (edges, 0),
-        "edge_index": (ends, 1),
-        "reach": (field.reach, 1),
+        edges, ends = edges - first_edges[edge_copies], ends - first_nodes[edge_copies]
+    on_nodes, on_edges = field.bounds(field.nodes), field.bounds(field.edges)
+    columns: dict[str, Column] = {
+        "nodes": (nodes, 0, on_nodes),
+        "edges": (edges, 0, on_edges),
+        "edge_index": (ends, 1, on_edges),
+        "reach": (field.reach, 1, on_edges),
     }
-    parts: dict[str, list[Tensor]] = {}
-    for keys, columns, axes in ((field.nodes, on_nodes, _ON_NODES), (field.edges, on_edges, _ON_EDGES)):
+    for bounds, axes in ((on_nodes, _ON_NODES), (on_edges, _ON_EDGES)):
         for name, axis in axes.items():
             if (values := getattr(scores, name)) is not None:
-                columns[name] = _checked(values, field, len(keys), axis, f"{method}'s {name}"), axis
-        bounds = field.bounds(keys)
-        parts |= {name: _split(values, axis, bounds) for name, (values, axis) in columns.items()}
+                columns[name] = _checked(values, field, bounds[-1], axis, f"{method}'s {name}"), axis, bounds
 
     ledgers = {name: amounts.tolist() for name, amounts in (scores.ledger or {}).items()}
     foci, outputs, sizes = focus.tolist(), field.output.tolist(), field.graph.sizes
-    flat = [
-        Explanation(
-            method,
-            question.index,
-            question.target,
-            question.versus,
-            outputs[copy],
-            settings.copy(),
-            tuple(foci[copy]),
-            sizes[question.place.member],
-            **{name: pieces[copy] for name, pieces in parts.items()},
+    flat = [object.__new__(_Share) for _ in field.questions]
+    for copy, question in enumerate(field.questions):
+        vars(flat[copy]).update(
+            columns=columns,
+            copy=copy,
+            method=method,
+            index=question.index,
+            target=question.target,
+            versus=question.versus,
+            output=outputs[copy],
+            settings=settings.copy(),
+            focus=tuple(foci[copy]),
+            graph_size=sizes[question.place.member],
             ledger={name: amounts[copy] for name, amounts in ledgers.items()} or None,
             details=scores.details[copy] if scores.details else {},
         )
-        for copy, question in enumerate(field.questions)
-    ]
     return [_by_type(field, explanation) for explanation in flat] if field.graph.typed else flat
 
 
@@ -90,22 +116,19 @@ def _checked(values: Any, field: Field, count: int, axis: int, what: str) -> Arr
     return checked
 
 
-def _split(values: Array | SparseRows, axis: int, bounds: list[int]) -> list[Tensor]:
-    spans = pairwise(bounds)
+def _cut(values: Array | SparseRows, axis: int, bounds: list[int], copy: int) -> Tensor:
+    start, stop = bounds[copy : copy + 2]
     if not isinstance(values, SparseRows):
-        return [torch.from_numpy(values[:, a:b].copy() if axis else values[a:b]) for a, b in spans]
-    entries = values.rows.searchsorted(bounds).tolist()
-    return [
-        torch.sparse_coo_tensor(
-            torch.from_numpy(np.array((values.rows[first:last] - a, values.columns[first:last]))),
-            torch.from_numpy(values.values[first:last]),
-            (b - a, values.width),
-            device="cpu",
-            is_coalesced=True,
-            check_invariants=False,
-        )
-        for (a, b), (first, last) in zip(spans, pairwise(entries), strict=True)
-    ]
+        return torch.from_numpy(values[:, start:stop].copy() if axis else values[start:stop])
+    own = slice(*values.rows.searchsorted((start, stop)))
+    return torch.sparse_coo_tensor(
+        torch.from_numpy(np.array((values.rows[own] - start, values.columns[own]))),
+        torch.from_numpy(values.values[own]),
+        (stop - start, values.width),
+        device="cpu",
+        is_coalesced=True,
+        check_invariants=False,
+    )
 
 
 def _by_type(field: Field, flat: Explanation) -> HeteroExplanation:

@@ -75,7 +75,7 @@ class View(_Strict):
         try:
             view = cls.model_validate(_fields(sent) if isinstance(sent, str) else sent)
         except ValidationError as error:
-            raise invalid_request(error) from None
+            raise invalid_request(error, "'view'") from None
         if len(view.methods) > MOST_PANES:
             raise GlassgraphError(f"Choose at most {MOST_PANES} methods, not {len(view.methods)}.")
         return view

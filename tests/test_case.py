@@ -1,5 +1,9 @@
 """`Case` at its edges: bad input, bare graphs, limits, results in other forms, and simple models."""
 
+import copy
+import dataclasses
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -175,6 +179,21 @@ def test_gates_are_fitted_on_smaller_batches_when_memory_runs_out(monkeypatch, t
     monkeypatch.setattr(gates.GatedRun, "__init__", short_of_memory)
     assert case.fit_gates(steps=2, path=tmp_path / "gates")["agreement"] == 1
     assert max(sizes) == 32
+
+
+def test_a_result_is_the_same_when_copied_stored_or_first_read_in_inference_mode(specimen):
+    case = specimen.case()
+    expected = case.explain(5, "lrp")
+    for change in (copy.deepcopy, lambda e: pickle.loads(pickle.dumps(e)), dataclasses.replace, lambda e: e):
+        result = change(list(case.explain_many([3, 5, 7], "lrp"))[1])
+        with torch.inference_mode():
+            assert not result.node_scores.is_inference()
+        assert isinstance(result, gg.Explanation)
+        assert result.edge_index.equal(expected.edge_index)
+        assert result.edge_feature_scores is None
+        close(result.layer_edge_scores, expected.layer_edge_scores)
+        with pytest.raises(dataclasses.FrozenInstanceError):
+            result.node_scores = None
 
 
 def test_a_result_as_a_table_and_as_pygs_explanation(specimen):
