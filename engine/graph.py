@@ -148,9 +148,15 @@ def _spans(counts: dict[Any, int]) -> dict[Any, Span]:
     return {key: Span(key, int(starts[i]), count) for i, (key, count) in enumerate(counts.items())}
 
 
+def _is_text(value: object) -> bool:
+    return _is_text(value[0]) if isinstance(value, list | tuple) and value else isinstance(value, str)
+
+
 def private_copy(data: Any, device: torch.device) -> Any:
-    """A copy on the device that shares no memory with `data`, with plain, dense features."""
-    copy = data.clone().detach().to(device)
+    """A copy on the device that shares no tensor with `data`, with plain, dense features."""
+    # PyG would visit each word of a list of names, which takes longer than running the model.
+    keys = {name for store in data.stores for name, value in store.items() if not _is_text(value)}
+    copy = data.clone(*keys).detach(*keys).to(device, *keys)
     for store in copy.stores:
         for name, tensor in store.items():
             if name != "adj_t" and isinstance(tensor, Tensor):

@@ -22,7 +22,7 @@ Paired = Annotated[bool, setting(description="Treat the two directions of an und
 
 
 class MethodSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     def allows_many(self) -> bool:
         """False where these settings need a field of one target, though the method could take many."""

@@ -7,7 +7,6 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import networkx as nx
 import torch
 from torch_geometric.data import Data
 from torch_geometric.utils import index_to_mask
@@ -41,6 +40,8 @@ class Outbreaks:
         return [self._draw_one(chance) for _ in range(count)]
 
     def _draw_one(self, chance: random.Random) -> Data:
+        import networkx as nx
+
         size = chance.choice(self.nodes)
         contacts = list(nx.barabasi_albert_graph(size, 2, seed=chance).edges)
         contacts += [(receiver, sender) for sender, receiver in contacts]

@@ -5,7 +5,6 @@ A node's class is its place in a house, so the true cause is its own house. The 
 
 import random
 
-import networkx as nx
 import torch
 from torch_geometric.data import Data
 
@@ -17,6 +16,8 @@ _PLACES = [1, 1, 2, 2, 3]
 
 
 def generate_shapes(base: int = 300, houses: int = 80, seed: int = 0) -> GraphSet:
+    import networkx as nx
+
     chance = random.Random(seed)
     firsts = range(base, base + houses * len(_PLACES), len(_PLACES))
     others = [

@@ -9,7 +9,7 @@ from ..explanation import Explanation
 from ..settings import Settings, read_settings
 from .cache import ResultCache
 from .cases import OpenCases
-from .jobs import THREADS, JobQueue, Priority
+from .jobs import THREADS, JobQueue, Priority, Task
 from .process import require_celery
 from .results import Results
 from .scene import Request, Scene, build_scene
@@ -70,6 +70,11 @@ class Service:
 
     def scene(self, sent: object, request: Request) -> Scene:
         return build_scene(self.subject(sent), request, self.results, self._tabs, self.subject)
+
+    def warm_up(self) -> None:
+        """Opens the first case while a browser is still loading the page. It downloads nothing."""
+        if (offer := self.cases.offers[self.cases.default]).at_hand():
+            self.jobs.submit(Task(lambda _: offer.open().fingerprint, label="opening a case"), findable=False)
 
     def require_writable(self, action: str) -> None:
         """Call before anything that stores, such as `require_writable("Uploading")`."""

@@ -3,7 +3,6 @@
 import random
 from typing import Any
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 from pydantic import Field as setting
@@ -254,7 +253,9 @@ def _generate(settings: OutbreakSettings) -> Data:
     return graph
 
 
-def _places(contacts: nx.Graph) -> dict[int, Any]:
+def _places(contacts: Any) -> dict[int, Any]:
+    import networkx as nx
+
     # Nodes that no path joins are drawn a few steps apart.
     steps = np.minimum(nx.floyd_warshall_numpy(contacts), 5)
     lengths = {node: dict(zip(contacts, row, strict=True)) for node, row in zip(contacts, steps, strict=True)}
@@ -262,6 +263,8 @@ def _places(contacts: nx.Graph) -> dict[int, Any]:
 
 
 def _outbreak(case: Case, settings: OutbreakSettings, _: list[Any], progress: Progress) -> Report:
+    import networkx as nx
+
     graph = _generate(settings)
     infected, contacts = _infected(graph), nx.Graph(graph.edge_index.T.tolist())
     contacts.add_nodes_from(range(settings.nodes))

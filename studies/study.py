@@ -19,7 +19,9 @@ Need = Callable[[Case], str | None]
 
 
 class StudySettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,28 +16,27 @@ Wait = Annotated[
 
 
 class Shape(BaseModel):
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid", defer_build=True)
 
 
 class CaseQuestion(Shape):
-    case: Text | None = None
-    """Default: the server's first case."""
+    case: Text | None = Field(None, description="Default: the server's first case.")
 
 
 class PredictQuestion(CaseQuestion):
-    index: Name | tuple[Name, StrictInt] | None = None
-    """A number, a pair such as [3, 5] or ["dish", 7], a name or a SMILES. Default: the case's own."""
+    index: Name | tuple[Name, StrictInt] | None = Field(
+        None,
+        description="A number, a pair such as [3, 5], a name or a SMILES. Default: the case's own.",
+    )
 
 
 class ExplainQuestion(PredictQuestion):
-    method: Text | None = None
-    """Default: the case's first default method."""
-    target: Name | None = None
-    """A class or output, by number or name. Default: the predicted one."""
-    versus: Name | None = None
-    """Explain the target rather than this class."""
-    settings: dict[Text, Any] = Field({}, max_length=50)
-    """The method's own."""
+    method: Text | None = Field(None, description="Default: the case's first default method.")
+    target: Name | None = Field(
+        None, description="A class or output, by number or name. Default: the predicted one."
+    )
+    versus: Name | None = Field(None, description="Explain the target rather than this class.")
+    settings: dict[Text, Any] = Field({}, max_length=50, description="The method's own.")
     wait: Wait = 30
 
 
@@ -50,8 +49,7 @@ class StudyQuestion(CaseQuestion):
 class Offer(Shape):
     name: str
     title: str
-    at_hand: bool
-    """False if opening it would download its data."""
+    at_hand: bool = Field(description="False if opening it would download its data.")
 
 
 class Offers(Shape):
@@ -62,10 +60,8 @@ class Offers(Shape):
 class MethodFacts(Shape):
     title: str
     meaning: str
-    obstacle: str | None
-    """Why it does not apply to this model; null if it does."""
-    settings: dict[str, Any]
-    """A JSON Schema."""
+    obstacle: str | None = Field(description="Why it does not apply to this model; null if it does.")
+    settings: dict[str, Any] = Field(description="A JSON Schema.")
 
 
 class CaseFacts(Shape):
@@ -77,15 +73,17 @@ class CaseFacts(Shape):
     default_index: str
     default_methods: list[str]
     methods: dict[str, MethodFacts]
-    studies: dict[str, str | None]
-    """What each study needs that the case lacks; null if it can run."""
+    studies: dict[str, str | None] = Field(
+        description="What each study needs that the case lacks; null if it can run."
+    )
 
 
 class Prediction(Shape):
     case: str
     index: str
-    outputs: list[float | None]
-    """Logits, or regression values. A value that is not finite is null."""
+    outputs: list[float | None] = Field(
+        description="Logits, or regression values. A value that is not finite is null."
+    )
     probabilities: list[float | None] | None
     predicted: int | None
     answer: str
@@ -104,16 +102,14 @@ class Explanation(Shape):
     target: int
     target_name: str
     versus: int | None
-    output: float | None
-    """The explained logit or value, less that of `versus`."""
+    output: float | None = Field(description="The explained logit or value, less that of `versus`.")
     ledger: dict[str, float | None] | None
     details: dict[str, Any]
-    nodes: list[dict[str, Any]]
-    """Rows of node, name and score."""
-    edges: list[dict[str, Any]]
-    """Rows of edge, source, target and score."""
-    features: list[dict[str, Any]]
-    """Rows of node, feature, name and score, for scores that are not zero."""
+    nodes: list[dict[str, Any]] = Field(description="Rows of node, name and score.")
+    edges: list[dict[str, Any]] = Field(description="Rows of edge, source, target and score.")
+    features: list[dict[str, Any]] = Field(
+        description="Rows of node, feature, name and score, for scores that are not zero."
+    )
     edge_features: list[dict[str, Any]]
 
 
@@ -121,12 +117,11 @@ class Job(Shape):
     id: str
     state: State
     fraction: float
-    message: str | None
-    """Why it failed or stopped."""
-    result: dict[str, Any] | None = None
-    """Once it is done: an explanation, or a study's report."""
+    message: str | None = Field(description="Why it failed or stopped.")
+    result: dict[str, Any] | None = Field(
+        None, description="Once it is done: an explanation, or a study's report."
+    )
 
 
 class Error(Shape):
-    error: str
-    """The cause and the remedy."""
+    error: str = Field(description="The cause and the remedy.")

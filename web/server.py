@@ -108,6 +108,7 @@ class Server:
 
     def start(self) -> None:
         self._thread.start()
+        self.service.warm_up()
         self._announce()
 
     def stop(self) -> None:
