@@ -21,6 +21,7 @@ _DESTINATION = re.compile(_END.format("target|dst|dest|destination|to|tail|recei
 EDGE_COLUMN = re.compile(f"{_SOURCE.pattern}|{_DESTINATION.pattern}")
 _ID_COLUMN = re.compile(r"id|node|node[ _.-]?id")
 _LIKELY_ID = re.compile(r".*id|.*name|key|label|node|vertex|unnamed")
+_TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?")
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
 
 
@@ -69,7 +70,8 @@ def network(
         notes += _near_twins(ids)
     else:
         nodes, nameless = _filled(nodes, [id_column], "it has no id")
-        skipped += [f"{nodes.name}, {entry}" for entry in nameless]
+        nodes, totals = _without_totals(nodes, id_column, mentioned)
+        skipped += [f"{nodes.name}, {entry}" for entry in nameless + totals]
         ids = _unique_ids(nodes, id_column)
         numbers = _look_up(mentioned, ids)
         strangers = mentioned[numbers < 0]
@@ -167,10 +169,23 @@ def _near_twins(ids: Array) -> list[str]:
 
 
 def _filled(table: Table, names: list[str], fault: str) -> tuple[Table, list[str]]:
-    empty = np.logical_or.reduce([(_ids(table, name) == "")[table.columns[name].codes] for name in names])
     if not any("" in _ids(table, name) for name in names):
         return table, []
+    empty = np.logical_or.reduce([(_ids(table, name) == "")[table.columns[name].codes] for name in names])
     return table.take(~empty), [f"{table.place(row)}: {fault}." for row in np.flatnonzero(empty)]
+
+
+def _without_totals(nodes: Table, name: str, mentioned: Array) -> tuple[Table, list[str]]:
+    """As a node, a spreadsheet's row of totals would distort the scale of every feature."""
+    column, count = nodes.columns[name], len(nodes)
+    while (
+        count
+        and _TOTAL.fullmatch(folded(text := column.texts[column.codes[count - 1]]))
+        and text not in mentioned
+    ):
+        count -= 1
+    totals = [f"{nodes.place(row)}: it sums up the table." for row in range(count, len(nodes))]
+    return nodes.take(slice(count)) if totals else nodes, totals
 
 
 def _unique_ids(nodes: Table, name: str) -> Array:

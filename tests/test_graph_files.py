@@ -124,6 +124,15 @@ def test_a_node_table_sets_the_order_and_what_does_not_match_is_reported():
     assert contents.skipped == ["row 5: it lacks a source or a target."]
 
 
+def test_a_row_of_totals_is_no_node_unless_an_edge_names_it():
+    nodes = "id,age\nAnn,40\nBob,50\nTotal,90\nMean:,45\n"
+    contents = read_files(files(people__csv=nodes, ties__csv="source,target\nAnn,Bob\n"))
+    assert contents.table.columns["age"].cells() == ["40", "50"]
+    assert contents.skipped == [f"people.csv, row {row}: it sums up the table." for row in (4, 5)]
+    firms = read_files(files(people__csv=nodes, ties__csv="source,target\nAnn,Bob\nBob,Total\n"))
+    assert firms.table.columns["age"].cells() == ["40", "50", "90"]
+
+
 def csr(prefix, matrix):
     matrix = sparse.csr_array(matrix)
     return {f"{prefix}{part}": getattr(matrix, part) for part in ("data", "indices", "indptr", "shape")}
