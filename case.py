@@ -20,6 +20,7 @@ from .engine.indexing import Indexer, whole_number
 from .engine.masking import Over
 from .engine.model import Forward
 from .engine.options import chosen_device, rescaling
+from .engine.outputs import class_logits
 from .engine.removal import Removal
 from .errors import GlassgraphError, unknown
 from .evaluation import Curve, Verdict, deletion_curve, verdicts
@@ -232,8 +233,7 @@ class Case:
         """One for each class."""
         if not self.is_classification:
             raise GlassgraphError("A regression has no probabilities. Use `predict`.")
-        logits = self.predict(index)
-        return torch.cat([-logits, logits]).sigmoid() if len(logits) == 1 else logits.softmax(0)
+        return class_logits(self.predict(index)).softmax(0)
 
     def methods(self) -> dict[str, str | None]:
         """Each method, with None if it applies to this model, and else what stands in the way."""

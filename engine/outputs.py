@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from ..errors import GlassgraphError
-from .arrays import rows_of, to_tensor
+from .arrays import Array, rows_of, to_array, to_tensor
 from .graph import Graph, Span, private_copy
 from .program import Program
 from .recorder import input_value
@@ -28,6 +29,15 @@ def agree(ours: Tensor, theirs: Tensor, tolerance: float = 1e-4) -> bool:
     finite = np.isfinite(right)
     scale = np.abs(right[finite]).max(initial=0.0)
     return bool((np.abs(left[finite] - right[finite]) <= tolerance * scale + 1e-6).all())
+
+
+def class_logits(outputs: Tensor) -> Tensor:
+    """With a column for each class: a lone logit is that of class 1, against 0 for class 0."""
+    return functional.pad(outputs, (1, 0)) if outputs.size(-1) == 1 else outputs
+
+
+def winning_classes(outputs: Array) -> Array:
+    return to_array(class_logits(torch.from_numpy(outputs)).argmax(-1))
 
 
 class OutputReader:

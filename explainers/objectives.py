@@ -9,6 +9,7 @@ from torch.nn import functional
 from torch.optim.adam import adam as adam_step
 
 from ..engine.field import Field
+from ..engine.outputs import class_logits
 
 _USUAL_MARGIN, _REGRESSION_SHARPNESS, _LARGEST_BOOST = 6.0, 10.0, 30.0
 
@@ -36,17 +37,13 @@ def adam(weights: Tensor, rate: float) -> Callable[[Tensor], None]:
     return lambda slope: adam_step([weights], [slope], [mean], [square], [], [count], **options)
 
 
-def _class_logits(outputs: Tensor) -> Tensor:
-    return functional.pad(outputs, (1, 0)) if outputs.size(-1) == 1 else outputs
-
-
 class Likeness:
     """How close a masked model's outputs are to the original's, on the scale of outputs that were `seen`."""
 
     def __init__(self, seen: Tensor, classifies: bool) -> None:
         self._classifies = classifies
         if classifies:
-            logits = _class_logits(seen)
+            logits = class_logits(seen)
             counts = torch.bincount(logits.argmax(1), minlength=logits.size(1))
             self._commonest, most = int(counts.argmax()), int(counts.max())
             self._boost = min(max(most / max(len(seen) - most, 1), 1), _LARGEST_BOOST)
@@ -65,7 +62,7 @@ class Likeness:
             ) * _REGRESSION_SHARPNESS
         # A logit of −∞ stands for a class that this example does not have.
         ours, theirs = (
-            (_class_logits(outputs).clamp(min=-1e6) * self._sharpness).log_softmax(-1)
+            (class_logits(outputs).clamp(min=-1e6) * self._sharpness).log_softmax(-1)
             for outputs in (masked, original)
         )
         return (theirs.exp() * (theirs - ours)).sum(-1)
@@ -75,20 +72,18 @@ class Likeness:
         excess = (self.divergence(original, masked) - tolerance).relu()
         if not self._classifies:
             return excess
-        return torch.where(
-            _class_logits(original).argmax(-1) == self._commonest, excess, excess * self._boost
-        )
+        return torch.where(class_logits(original).argmax(-1) == self._commonest, excess, excess * self._boost)
 
     def agrees(self, original: Tensor, masked: Tensor) -> Tensor:
         """The same class; or a value within a quarter of the outputs' standard deviation."""
         if self._classifies:
-            return _class_logits(original).argmax(-1) == _class_logits(masked).argmax(-1)
+            return class_logits(original).argmax(-1) == class_logits(masked).argmax(-1)
         return self.divergence(original, masked) <= _REGRESSION_SHARPNESS / 16
 
     def agreement(self, original: Tensor, masked: Tensor) -> float:
         """The share that agrees; or that share outside the commonest class, if that is lower."""
         agrees = self.agrees(original, masked).float()
-        rarer = agrees[_class_logits(original).argmax(-1) != self._commonest] if self._classifies else agrees
+        rarer = agrees[class_logits(original).argmax(-1) != self._commonest] if self._classifies else agrees
         return float(min(agrees.mean(), rarer.mean() if len(rarer) else 1))
 
 

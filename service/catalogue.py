@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import torch
 
 from ..case import Case
 from ..engine.arrays import Array
 from ..engine.graph import Graph
+from ..engine.outputs import class_logits
 from .indices import Index, per_case
 
 MOST_ROWS = {"node": 20_000, "graph": 10_000, "link": 5_000}
@@ -61,8 +61,7 @@ def tabulate(case: Case, indices: Sequence[Index]) -> Catalogue:
     labels = (case.label(index) for index in indices)
     label = np.array([np.nan if known is None else np.ravel(known)[0] for known in labels], dtype=float)
     if case.is_classification:
-        logits = torch.cat([torch.zeros_like(outputs), outputs], 1) if outputs.size(1) == 1 else outputs
-        probabilities = logits.softmax(1).numpy()
+        probabilities = class_logits(outputs).softmax(1).numpy()
         predicted, confidence = probabilities.argmax(1).astype(float), probabilities.max(1)
         on_label = probabilities[np.arange(len(label)), np.nan_to_num(label).astype(int)]
         error = np.where(np.isnan(label), np.nan, 1 - on_label)

@@ -12,6 +12,7 @@ from ..case import Case
 from ..engine.arrays import Array
 from ..engine.copies import chunks, halving
 from ..engine.editing import Editor
+from ..engine.outputs import class_logits
 from ..errors import GlassgraphError
 from ..explanation import Explanation
 from .directory import Directory
@@ -139,7 +140,7 @@ def smallest_flip(index: Index, case: Case, report: Report) -> Flip:
         """The predicted class's lead after each deletion, and the class that then wins."""
         size = len(sets[0])
         logits = deleter.without(sets, False, lambda done: report(1 - 0.7 ** (size - 1 + done)))
-        logits = np.column_stack([np.zeros(len(logits)), logits]) if logits.shape[1] == 1 else logits
+        logits = class_logits(torch.from_numpy(logits)).numpy()
         return logits[:, predicted] - np.delete(logits, predicted, axis=1).max(1), logits.argmax(1)
 
     chosen: tuple[int, ...] = ()

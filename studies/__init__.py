@@ -9,8 +9,9 @@ from .chemistry import CHEMISTRY
 from .class_features import CLASS_FEATURES
 from .contributions import CONTRIBUTIONS
 from .gate_usage import GATE_USAGE
-from .infection import INFECTION, OUTBREAK
+from .infection import INFECTION
 from .latent_attention import LATENT_ATTENTION
+from .outbreak import OUTBREAK
 from .predictions import PREDICTIONS
 from .report import Chart, Report
 from .scoreboard import SCOREBOARD

@@ -14,6 +14,7 @@ from scipy.sparse import csc_array
 from ..case import Case
 from ..engine.arrays import Array, to_array
 from ..engine.field import Progress
+from ..engine.outputs import winning_classes
 from ..engine.trace import Trace
 from ..errors import GlassgraphError
 from . import needs
@@ -56,7 +57,7 @@ class _Blinded:
                 raise GlassgraphError(
                     "The model gives NaN or infinity once features are zeroed, as dividing by their sum does."
                 )
-            found[positions] = outputs[:, 0] > 0 if outputs.shape[1] == 1 else outputs.argmax(1)
+            found[positions] = winning_classes(outputs)
         return found
 
 

@@ -1,6 +1,5 @@
 """Three methods on outbreaks, whose true causes are known (Baldassarre & Azizpour 2019)."""
 
-import random
 from typing import Any
 
 import numpy as np
@@ -14,19 +13,17 @@ from ..engine.field import Progress
 from ..errors import GlassgraphError
 from ..evaluation.ranks import auroc
 from ..explainers import METHODS
-from ..explainers.method import Seed
 from ..explanation import Explanation
-from ..graphs.infection import EDGE_FEATURES, NODE_FEATURES, Outbreaks, outbreak
+from ..graphs.infection import EDGE_FEATURES, NODE_FEATURES, outbreak
 from . import needs
 from .estimates import interval, mean, share
 from .report import Chart, Report
 from .sampling import Count, SampleSettings, draw, explain_all, pool, stage
-from .study import Study, StudySettings
+from .study import Study
 
 COMPARED = ("sensitivity", "guided_backprop", "lrp")
 SICK = 1
 _WORKED_PLACES = [(-1.0, 0.8), (1.0, 0.8), (0.0, 0.0), (-1.0, -0.8), (1.0, -0.8)]
-_MOST_DRAWN = 80
 
 Row = dict[str, Any]
 
@@ -38,18 +35,7 @@ class InfectionSettings(SampleSettings):
     )
 
 
-class OutbreakSettings(StudySettings):
-    nodes: int = setting(30, ge=3, le=5000, description="How many people there are.")
-    sick: float = setting(0.15, gt=0, le=1, description="The share that starts sick.")
-    immune: float = setting(0.2, ge=0, le=1, description="The share that is immune.")
-    virtual: float = setting(0.25, ge=0, le=1, description="The share of contacts that cannot infect.")
-    node: int | None = setting(
-        None, ge=0, description="The node to explain. By default the newly infected one with most contacts."
-    )
-    seed: Seed = 0
-
-
-def _outbreak_model(case: Case) -> str | None:
+def outbreak_model(case: Case) -> str | None:
     widths = needs.trace_of(case).columns[1]
     names = [list(given or ()) for given in (case.feature_names, case.edge_feature_names)]
     if (
@@ -72,7 +58,7 @@ def _causes(graph: Data) -> Array:
     return causes
 
 
-def _infected(graph: Data) -> list[int]:
+def infected_nodes(graph: Data) -> list[int]:
     return list(np.unique(to_array(graph.edge_index)[1, _causes(graph)]).tolist())
 
 
@@ -85,7 +71,7 @@ def _scores(explanation: Explanation) -> tuple[Array, Array]:
     return to_array(explanation.node_scores), to_array(explanation.edge_scores)
 
 
-def _score(case: Case, indices: list[Any], progress: Progress) -> list[Row]:
+def score(case: Case, indices: list[Any], progress: Progress) -> list[Row]:
     rows = []
     for turn, method in enumerate(COMPARED):
         onwards = stage(progress, turn / len(COMPARED), (turn + 1) / len(COMPARED))
@@ -108,7 +94,7 @@ def _score(case: Case, indices: list[Any], progress: Progress) -> list[Row]:
     return rows
 
 
-def _summary(rows: list[Row]) -> tuple[pd.DataFrame, list[list[Any]], list[str]]:
+def summary(rows: list[Row]) -> tuple[pd.DataFrame, list[list[Any]], list[str]]:
     """The table of means, each method's nodes with the worst first, and the findings."""
     frame, behind = pd.DataFrame(rows), []
     table: list[Row] = []
@@ -161,7 +147,7 @@ def _network(
     return pd.concat([nodes, edges], ignore_index=True).astype({"source": "Int64", "destination": "Int64"})
 
 
-def _side_by_side(
+def compared(
     case: Case, index: Any, places: dict[int, Any], table: str
 ) -> tuple[pd.DataFrame, list[Chart], str]:
     frame = _network(case, index, places, {method: {"method": method} for method in COMPARED})
@@ -183,7 +169,7 @@ def _named(nodes: Any) -> str:
     return f"node{'s' * (len(nodes) > 1)} {' and '.join(map(str, nodes))}"
 
 
-def _alone(case: Case, graph: Data, node: int) -> tuple[Case, Any]:
+def alone(case: Case, graph: Data, node: int) -> tuple[Case, Any]:
     """The model on one new graph, given to it in the way that its own data is."""
     return (
         (case.with_data([graph]), (0, node))
@@ -196,7 +182,7 @@ def _two_neighbours(case: Case, weaker: float) -> tuple[pd.DataFrame, list[Chart
     graph = outbreak(3, [(1, 0), (2, 0)], sick=[1, 2])
     graph.x[2, 0] = weaker
     rules = {rule: {"method": "lrp", "pooling": rule} for rule in ("winner", "search")}
-    frame = _network(*_alone(case, graph, 0), {0: (0.0, -0.6), 1: (-0.8, 0.6), 2: (0.8, 0.6)}, rules)
+    frame = _network(*alone(case, graph, 0), {0: (0.0, -0.6), 1: (-0.8, 0.6), 2: (0.8, 0.6)}, rules)
     note = f"Node 1 has sickness 1, and node 2 has {weaker:g}."
     charts = [
         Chart("network", f"LRP, {r} rule", "two_neighbours", "x", "y", value=r, note=note) for r in rules
@@ -214,7 +200,7 @@ def _newly_infected(case: Case, settings: InfectionSettings) -> list[Any]:
     for index in pool(case, settings.split):
         which = index[0] if isinstance(index, tuple) else None
         if which not in infected:
-            infected[which] = set(_infected(case.graph(index)))
+            infected[which] = set(infected_nodes(case.graph(index)))
         if _node(index) in infected[which]:
             found.append(index)
     if not found:
@@ -225,78 +211,24 @@ def _newly_infected(case: Case, settings: InfectionSettings) -> list[Any]:
 
 
 def _conclude(case: Case, settings: InfectionSettings, parts: list[list[Row]]) -> Report:
-    scores, behind, findings = _summary([row for part in parts for row in part])
+    scores, behind, findings = summary([row for part in parts for row in part])
     graph = outbreak(5, [(0, 2), (1, 2), (4, 3), (3, 2), (4, 2)], sick=[1, 4], virtual=[0, 1, 2])
-    worked, charts, story = _side_by_side(*_alone(case, graph, 2), dict(enumerate(_WORKED_PLACES)), "worked")
+    worked, charts, story = compared(*alone(case, graph, 2), dict(enumerate(_WORKED_PLACES)), "worked")
     pair, pair_charts, pair_story = _two_neighbours(case, settings.weaker)
     return Report(
         [f"In the worked outbreak, {story}", *findings, pair_story],
         {"scores": scores, "worked": worked, "two_neighbours": pair},
-        [*charts, *_SCORE_CHARTS, *pair_charts],
+        [*charts, *SCORE_CHARTS, *pair_charts],
         {"scores": behind},
     )
 
 
-def _generate(settings: OutbreakSettings) -> Data:
-    """With exactly the asked shares, and with roles that do not follow the degrees."""
-    size, chance = settings.nodes, random.Random(settings.seed)
-    if settings.sick + settings.immune > 1 + 1e-9:
-        raise GlassgraphError(
-            "Nobody is both sick and immune, so `sick` and `immune` must add up to at most 1."
-        )
-    [contacts] = Outbreaks(range(size, size + 1), 0, 0, 0).draw(1, settings.seed)
-    edges, order = contacts.edge_index.T.tolist(), chance.sample(range(size), size)
-    sick, immune = max(round(settings.sick * size), 1), round(settings.immune * size)
-    virtual = chance.sample(range(len(edges)), round(settings.virtual * len(edges)))
-    graph = outbreak(size, edges, order[:sick], order[sick : sick + immune], virtual)
-    graph.x[:, 2:], graph.edge_attr[:, 1:] = contacts.x[:, 2:], contacts.edge_attr[:, 1:]
-    return graph
-
-
-def _places(contacts: Any) -> dict[int, Any]:
-    import networkx as nx
-
-    # Nodes that no path joins are drawn a few steps apart.
-    steps = np.minimum(nx.floyd_warshall_numpy(contacts), 5)
-    lengths = {node: dict(zip(contacts, row, strict=True)) for node, row in zip(contacts, steps, strict=True)}
-    return dict(nx.kamada_kawai_layout(contacts, lengths))
-
-
-def _outbreak(case: Case, settings: OutbreakSettings, _: list[Any], progress: Progress) -> Report:
-    import networkx as nx
-
-    graph = _generate(settings)
-    infected, contacts = _infected(graph), nx.Graph(graph.edge_index.T.tolist())
-    contacts.add_nodes_from(range(settings.nodes))
-    entering = np.bincount(to_array(graph.edge_index)[1], minlength=settings.nodes)
-    node = max(infected or contacts, key=lambda at: entering[at]) if settings.node is None else settings.node
-    new, index = _alone(case, graph, node)
-    new.graph(index)
-    indices, outputs = new.indices(), to_array(new.predict_many(new.indices()))
-    is_sick = outputs[:, 0] > 0 if outputs.shape[1] == 1 else outputs.argmax(1) == SICK
-    nearest = list(nx.single_source_shortest_path_length(contacts, node))
-    drawn = contacts if settings.nodes <= _MOST_DRAWN else contacts.subgraph(nearest[:_MOST_DRAWN])
-    places = _places(drawn)
-    network, charts, story = _side_by_side(new, index, places, "network")
-    findings = [
-        f"Of {settings.nodes:,} nodes, {len(infected):,} are newly infected. The model is right for "
-        f"{(is_sick == to_array(graph.y)).mean():.1%} of all nodes.",
-        story[0].upper() + story[1:],
-    ]
-    if not infected:
-        return Report(
-            [*findings, "Scores need a newly infected node: raise `sick`."], {"network": network}, charts
-        )
-    scores, _behind, more = _summary(_score(new, [indices[at] for at in infected], progress))
-    return Report(findings + more, {"scores": scores, "network": network}, charts + _SCORE_CHARTS)
-
-
-_SCORE_CHARTS = [
+SCORE_CHARTS = [
     Chart("bars", "A true cause ranks first", "scores", "method", "cause_first"),
     Chart("bars", "Infecting nodes found", "scores", "method", "node_auroc"),
     Chart("bars", "Infecting edges found", "scores", "method", "edge_auroc"),
 ]
-_SCORES = "How well each method finds the nodes and edges that infected a node."
+SCORES = "How well each method finds the nodes and edges that infected a node."
 
 INFECTION = Study(
     name="infection",
@@ -305,23 +237,12 @@ INFECTION = Study(
     paper="Baldassarre & Azizpour 2019",
     settings=InfectionSettings,
     tables={
-        "scores": _SCORES,
+        "scores": SCORES,
         "worked": "The three methods' scores on a worked outbreak of five nodes.",
         "two_neighbours": "LRP's two rules for a maximum, on a node with two sick neighbours.",
     },
-    needs=(_outbreak_model, needs.relevance, needs.messages),
+    needs=(outbreak_model, needs.relevance, needs.messages),
     items=_newly_infected,
-    work=lambda case, settings, indices, progress: _score(case, indices, progress),
+    work=lambda case, settings, indices, progress: score(case, indices, progress),
     conclude=_conclude,
-)
-
-OUTBREAK = Study(
-    name="outbreak",
-    title="New outbreak",
-    question="How do the model and the three methods fare on an outbreak of your own size and rates?",
-    paper="Baldassarre & Azizpour 2019",
-    settings=OutbreakSettings,
-    tables={"scores": _SCORES, "network": f"The three methods' scores, on the nearest {_MOST_DRAWN} nodes."},
-    needs=(_outbreak_model, needs.relevance, needs.messages),
-    work=_outbreak,
 )

@@ -12,6 +12,7 @@ from ..case import Case
 from ..engine.arrays import Array, to_array
 from ..engine.field import Progress
 from ..engine.masking import Over
+from ..engine.outputs import winning_classes
 from ..engine.removal import Removal
 from ..errors import GlassgraphError
 from ..evaluation.curves import Trial
@@ -99,8 +100,7 @@ class Examination:
         kept = np.stack([ranks >= self._top, ranks < self._top])
         outputs = trial.outputs(2, lambda chunk: kept[chunk])
         if self.case.is_classification:
-            classes = outputs[:, 0] > 0 if outputs.shape[1] == 1 else outputs.argmax(1)
-            changes, scale = classes != question.target, 1.0
+            changes, scale = winning_classes(outputs) != question.target, 1.0
         else:
             changes, scale = abs(outputs @ question.direction - trial.ends[0]), np.ptp(trial.ends)
         return {

@@ -9,6 +9,7 @@ from pydantic import Field as setting
 from ..case import Case
 from ..engine.arrays import to_array
 from ..engine.field import Progress
+from ..engine.outputs import winning_classes
 from ..errors import GlassgraphError
 from . import needs
 from .estimates import combined, interval, share
@@ -42,7 +43,7 @@ def _work(case: Case, settings: PredictionSettings, indices: list[Any], progress
     if case.level == "graph" and isinstance(getattr(case.graph(indices[0]), "name", None), str):
         frame["name"] = [case.graph(index).name for index in indices]
     if case.is_classification:
-        classes = (outputs[:, 0] > 0).astype(int) if outputs.shape[1] == 1 else outputs.argmax(1)
+        classes = winning_classes(outputs)
         return frame.assign(label=labels, predicted=classes)
     labels = labels.reshape(len(labels), -1)
     if labels.shape != outputs.shape:
