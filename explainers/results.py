@@ -1,6 +1,7 @@
 """Cuts a field's scores into one `Explanation` a target, in the user's own numbering."""
 
 import math
+import warnings
 from contextlib import nullcontext
 from dataclasses import fields
 from typing import Any
@@ -15,6 +16,9 @@ from ..engine.graph import Span
 from ..engine.scores import Scores, SparseRows
 from ..errors import GlassgraphError
 from ..explanation import EDGE_FIELDS, NODE_FIELDS, Explanation, HeteroExplanation, TypeScores
+
+# torch 2.11 asks for a choice about these checks even of a call that makes one.
+warnings.filterwarnings("ignore", "Sparse invariant checks are implicitly", module=r"glassgraph\.")
 
 # Each score's axis that runs over nodes or over edges.
 _ON_NODES = {"node_scores": 0, "feature_scores": 0, "self_scores": 0}
