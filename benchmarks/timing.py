@@ -1,6 +1,7 @@
 """Times two ways of doing the same work, interleaved so that both meet the same machine."""
 
 import ctypes
+import gc
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -56,6 +57,7 @@ def race(
     """Mean times over `targets`. The first only warms both sides up, so no timed target was seen before."""
     ours(targets[0])
     theirs(targets[0])
+    gc.collect()  # Or the set-up's garbage stalls one side for 0.1 s.
     # In blocks, because each side would otherwise start from the caches that the other left.
     size, timed, totals = max(len(targets) // 12, 1), targets[1:], [0.0, 0.0]
     for start in range(0, len(timed), size):
