@@ -1,14 +1,13 @@
 """The contribution study against an expert's loop, a verdict against one run a point, and PubMed's memory."""
 
 import multiprocessing
-import resource
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import torch
 from baseline import Expert
-from timing import Race, race, race_table, seconds
+from timing import Race, megabytes, race, race_table, seconds
 
 import glassgraph as gg
 from glassgraph import studies
@@ -56,7 +55,7 @@ def _pubmed() -> tuple[float, float]:
     torch.set_num_threads(1)
     case = gg.load("pubmed", "cpu")
     taken = seconds(lambda: studies.run(case, "contributions", split="all"))
-    return taken, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    return taken, megabytes("VmHWM") / 1024
 
 
 def report(device: str) -> Iterator[str]:

@@ -17,7 +17,7 @@ from ..studies import STUDIES, Report, Study, applicable, find
 from . import navigation, study_report
 from .job_panel import JobPanel, Started
 from .sent import MOST_FIELDS, Clicks, Ids, Sent, Shown, Values, filled
-from .widgets import guarded, note
+from .widgets import gesture, guarded, note
 
 PANEL = JobPanel("study")
 # Choosing a study clears the address of the settings of the one before.
@@ -141,10 +141,10 @@ def connect(app: Dash, service: Service) -> None:
 
 
 def _gesture(asked: list[Asked]) -> Any:
-    """What the user did to a report. A callback also fires when its inputs are only mounted."""
-    if not asked or len(ctx.triggered) != 1 or not ctx.triggered[0]["value"]:
+    """What the user did to a report."""
+    if not asked:
         raise PreventUpdate
-    return ctx.triggered[0]["value"]
+    return gesture()
 
 
 def _given(shown: Shown) -> dict[str, Any]:

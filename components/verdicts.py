@@ -23,7 +23,7 @@ from ..service.view import MOST_PANES
 from .figures import CONTROL_COLOUR, PANE_COLOURS, Figure, axis_title, figure, plain
 from .job_panel import JobPanel, Started
 from .sent import Clicks, Painted, Pane, Sent
-from .widgets import asks_for, note, number, refusal, small_select
+from .widgets import asks_for, gesture, note, number, refusal, small_select
 
 PATIENCE_SECONDS = 0.3
 GRADES = {"faithful": "good", "doubtful": "warn", "unfaithful": "bad", "undecided": ""}
@@ -90,8 +90,7 @@ def connect(app: Dash, service: Service) -> None:
         Input({"judged": ALL}, "n_clicks"),
     )
     def open_numbers(_: list[Clicks]) -> tuple[bool, str, dict[str, Any]]:
-        if len(ctx.triggered) != 1 or not ctx.triggered[0]["value"]:
-            raise PreventUpdate
+        gesture()
         return True, "Can this explanation be believed?", {"pane": ctx.triggered_id["judged"]}
 
     def start(chosen: Chosen | None, over: Over | OwnItems, removal: Removal, painted: Painted) -> Started:

@@ -5,7 +5,8 @@ from typing import Any, Literal
 from urllib.parse import quote
 
 import dash_mantine_components as dmc
-from dash import html
+from dash import ctx, html
+from dash.exceptions import PreventUpdate
 
 from ..service.comparison import slots_of
 from ..service.evidence import Evidence
@@ -17,6 +18,13 @@ from .sent import Painted
 
 FONT_FAMILY = "Inter, -apple-system, Segoe UI, Roboto, Helvetica Neue, Arial, sans-serif"
 ANNOTATED_OPTION = {"function": "annotatedOption"}
+
+
+def gesture() -> Any:
+    """The value of the one input that the user changed. A callback also fires when inputs are mounted."""
+    if len(ctx.triggered) != 1 or not ctx.triggered[0]["value"]:
+        raise PreventUpdate
+    return ctx.triggered[0]["value"]
 
 
 def evidence_for(service: Service, painted: Painted) -> Evidence:

@@ -83,13 +83,6 @@ class Program:
     def size(self) -> int:
         return self.plan.size(self.cut)
 
-    def start(self, inputs: list[Tensor] | None = None) -> list[Any]:
-        """Fresh slots, with `inputs` in place of the feeds' tensors."""
-        slots = self.slots.copy()
-        for feed, tensor in zip(self.feeds, inputs or (), strict=False):
-            slots[feed.slot] = tensor
-        return slots
-
     def trace(self) -> list[Any]:
         """Runs every step and returns all slots."""
         slots, replaced = self.slots.copy(), self.replaced
@@ -98,8 +91,11 @@ class Program:
         return slots
 
     def run(self, inputs: list[Tensor] | None = None, overrides: Overrides | None = None) -> Tensor:
-        """The model's outputs, a row for each target."""
-        return self._finish(self.start(inputs), self.plan.steps, overrides or {})
+        """The model's outputs, a row for each target. `inputs` take the place of the feeds' tensors."""
+        slots = self.slots.copy()
+        for feed, tensor in zip(self.feeds, inputs or (), strict=False):
+            slots[feed.slot] = tensor
+        return self._finish(slots, self.plan.steps, overrides or {})
 
     def resume(self, slots: list[Any], layer: int, overrides: Overrides) -> Tensor:
         """As `run`, with everything before a layer's messages taken from the slots of an earlier `trace`."""

@@ -138,6 +138,16 @@ def add_messages(scores: Scores, field: Field, gates: Iterable[Step], numbers: I
         scores.layer_edge_scores, scores.edge_scores, scores.self_scores = edges, edges.sum(0), loops.sum(0)
 
 
+def add_scored(
+    scores: Scores, field: Field, program: Program, numbers: list[Array], *, squared: bool = False
+) -> Array:
+    """`add_inputs` and `add_messages`, from an array for each slot of `plan.scored`."""
+    count = len(program.feeds)
+    messages = (each * each for each in numbers[count:]) if squared else numbers[count:]
+    add_messages(scores, field, program.plan.message_gates, messages)
+    return add_inputs(scores, field, program, numbers[:count], squared=squared)
+
+
 def row_sums(values: Array, axis: int | None) -> Array:
     """One number for each row, or one in all where there are no rows."""
     sums: Array = np.einsum(values, range(values.ndim), [] if axis is None else [axis])

@@ -10,7 +10,7 @@ from ..engine.field import Field
 from ..engine.layers import row_owners
 from ..engine.relevance import RelevancePass
 from ..engine.rules import Excitation
-from ..engine.scores import Scores, add_inputs, add_messages, row_sums
+from ..engine.scores import Scores, add_scored, row_sums
 from ..engine.tape import WEIGHT_MAPS, Kind, Value, carried
 from ..engine.trace import Trace
 from . import needs
@@ -51,9 +51,8 @@ def _excite(field: Field, direction: Tensor) -> Scores:
             stops.append(step)
     watched = [*plan.scored, *(step.slot for step in stops)]
     flow = RelevancePass(program, Excitation()).flow(direction, watched, stops=stops, normalised=True)
-    passing, scores = [to_array(flow.passing[slot]) for slot in plan.scored], Scores()
-    add_inputs(scores, field, program, passing[: len(plan.inlets)])
-    add_messages(scores, field, plan.message_gates, passing[len(plan.inlets) :])
+    scores = Scores()
+    add_scored(scores, field, program, [to_array(flow.passing[slot]) for slot in plan.scored])
     if stops:
         scores.feature_scores = scores.edge_feature_scores = None
         scores.node_scores = np.zeros(len(field.nodes)) + (

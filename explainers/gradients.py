@@ -8,7 +8,7 @@ from ..engine.field import Field
 from ..engine.lowering import RECTIFIERS
 from ..engine.plan import Step
 from ..engine.pulls import Pull
-from ..engine.scores import Scores, add_inputs, add_messages
+from ..engine.scores import Scores, add_scored
 from ..engine.sweep import sweep
 from ..engine.trace import as_recorded
 from . import needs
@@ -32,8 +32,7 @@ def gradient_x_input(field: Field, _: MethodSettings) -> Scores:
     products = [
         to_array(values[slot]) * to_array(slope) for slot, slope in zip(plan.scored, slopes, strict=True)
     ]
-    add_inputs(scores, field, program, products[: len(plan.inlets)])
-    add_messages(scores, field, plan.message_gates, products[len(plan.inlets) :])
+    add_scored(scores, field, program, products)
     return scores
 
 
@@ -46,9 +45,7 @@ def _squared_gradient(field: Field, activation: Callable[[Step], Pull] | None = 
             pulls[step] = activation(step)
     values, slopes = sweep(program, field.direction, plan.scored, pulls)
     field.checked(values[plan.output])
-    arrays = list(map(to_array, slopes))
-    add_inputs(scores, field, program, arrays[: len(plan.inlets)], squared=True)
-    add_messages(scores, field, plan.message_gates, (slope * slope for slope in arrays[len(plan.inlets) :]))
+    add_scored(scores, field, program, list(map(to_array, slopes)), squared=True)
     return scores
 
 

@@ -13,7 +13,7 @@ from ..engine.arrays import Array, to_array
 from ..engine.field import Field
 from ..engine.program import Program
 from ..engine.relevance import RelevancePass, Sink
-from ..engine.scores import Scores, SparseRows, add_inputs, add_messages, row_sums
+from ..engine.scores import Scores, SparseRows, add_scored, row_sums
 from ..engine.tape import Kind
 from ..engine.trace import Trace
 from ..errors import GlassgraphError
@@ -64,8 +64,7 @@ def _propagate(
     flow = forward.flow(field.direction, plan.scored)
     passing = [to_array(flow.passing[slot]) for slot in plan.scored]
     ledger = {name: np.zeros(field.count) for name in ("nodes", "edge_features")}
-    ledger["graph_features"] = add_inputs(scores, field, program, passing[: len(plan.inlets)])
-    add_messages(scores, field, plan.message_gates, passing[len(plan.inlets) :])
+    ledger["graph_features"] = add_scored(scores, field, program, passing)
     if scores.node_scores is not None:
         ledger["nodes"] = field.per_target(field.nodes, scores.node_scores)
     if scores.edge_feature_scores is not None:

@@ -32,10 +32,6 @@ def applicable(case):
     return [method for method, reason in case.methods().items() if not reason]
 
 
-def flat(explanation):
-    return getattr(explanation, "flat", explanation)
-
-
 def scores_of(explanation):
-    found = {name: getattr(flat(explanation), name) for name in SCORES}
+    found = {name: getattr(explanation.flat, name) for name in SCORES}
     return {name: scores.to_dense() for name, scores in found.items() if scores is not None}

@@ -102,7 +102,7 @@ def test_open_gates_reproduce_the_model(name, tmp_path):
     subject = zoo.specimen(name)
     case, _ = with_gates(subject, tmp_path / "gates", lambda name, t: t + 50 * name.endswith("bias"))
     result = case.explain(subject.index, "graphmask")
-    result = getattr(result, "flat", result)
+    result = result.flat
     assert torch.equal(result.layer_edge_scores.bool(), result.reach) and result.details["agrees"]
     close(result.details["masked_output"], result.output)
 

@@ -5,7 +5,7 @@ import functools
 import pytest
 import torch
 import zoo
-from every_method import PARTIAL, QUICK, flat, scores_of
+from every_method import PARTIAL, QUICK, scores_of
 from oracles import close, input_gradient, on_edges, on_nodes
 
 import glassgraph as gg
@@ -92,7 +92,7 @@ def test_the_field_has_the_whole_graphs_gradient(name):
 )
 def test_the_ledger_balances(name, settings):
     specimen, case = opened(name)
-    result = flat(case.explain(specimen.index, "lrp", **settings))
+    result = case.explain(specimen.index, "lrp", **settings).flat
     inputs = [
         scores.double().sum()
         for scores in (result.node_scores, result.edge_feature_scores)
@@ -113,7 +113,7 @@ def test_many_at_once_equal_one_at_a_time(name):
                 indices, case.explain_many(indices, method, **QUICK.get(method, {})), strict=True
             ):
                 alone = case.explain(index, method, **QUICK.get(method, {}))
-                assert together.index == index and torch.equal(flat(together).edges, flat(alone).edges)
+                assert together.index == index and torch.equal(together.flat.edges, alone.flat.edges)
                 for key, scores in scores_of(alone).items():
                     close(scores_of(together)[key], scores, 1e-7)
                 assert together.ledger == (alone.ledger and pytest.approx(alone.ledger, rel=1e-7, abs=1e-9))

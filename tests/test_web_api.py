@@ -73,7 +73,7 @@ def test_predictions_and_explanations_are_those_of_the_library(client, name, ind
             client.post("/api/explain", json=asked).json,
             case.explain(index, method, target=0, **settings),
         )
-        assert scores(answer) == pytest.approx(getattr(expected, "flat", expected).node_scores.tolist())
+        assert scores(answer) == pytest.approx(expected.flat.node_scores.tolist())
         assert not schemas.Explanation.model_validate(answer).model_extra
 
 
