@@ -100,6 +100,7 @@ class User:
         if charts:
             done = {"ready": scene["ready"], "done": [True] * len(METHODS)}
             self.send("painted", {"view": scene["view"], "nodes": nodes, **done})
+            self.send("shown-explain", {"case": self.case, "state": {}})
         scores = [dict(zip(nodes, pane["heat"]["nodes"]["values"], strict=True)) for pane in scene["panes"]]
         return Click(index, painted - started, time.perf_counter() - started, scores)
 
@@ -141,13 +142,13 @@ def crowd(url: str, process: psutil.Process, case: gg.Case) -> Iterator[Row]:
     used = (sum(process.cpu_times()[:2]) - used) / max(len(clicks), 1)
     wrong = sum(not is_right(case, click) for click in clicks)
     tally = f"{len(clicks)} clicks, {errors.total()} errors, {wrong} wrong results"
-    yield f"{USERS} users for {SECONDS:.0f} s", f"{tally}"
-    yield "… until the heat maps", f"{spread([click.painted for click in clicks])}"
-    yield "… until the charts", f"{spread([click.charted for click in clicks])}"
+    yield f"{USERS} users for {SECONDS:.0f} s", tally
+    yield "… until the heat maps", spread([click.painted for click in clicks])
+    yield "… until the charts", spread([click.charted for click in clicks])
     yield "… the server's processor time", f"{used * 1e3:.0f} ms a click, with its charts and verdicts"
     yield f"… memory, every {SECONDS / 6:.0f} s", f"{', '.join(memory)} MB"
     for error, times in errors.items():
-        yield f"error, {times} times", f"{error}"
+        yield f"error, {times} times", error
 
 
 def beside_a_study(url: str, case: gg.Case) -> Iterator[Row]:
@@ -167,7 +168,7 @@ def beside_a_study(url: str, case: gg.Case) -> Iterator[Row]:
                 assert requests.get(job).json()["state"] == "running", "the study did not last"
                 requests.delete(job)
                 time.sleep(0.5)
-    yield "one user, new nodes", f"{spread(times[False])}"
+    yield "one user, new nodes", spread(times[False])
     slower = np.median(times[True]) / np.median(times[False])
     yield "… while a study runs", f"{spread(times[True])}: {slower:.2f}×"
 
@@ -184,7 +185,7 @@ def busy(url: str) -> Iterator[Row]:
             jobs.append(answer.json()["id"])
     for job in jobs:
         session.delete(f"{url}api/jobs/{job}")
-    yield f'"busy", after {len(jobs)} jobs', f"{spread(refusals)}"
+    yield f'"busy", after {len(jobs)} jobs', spread(refusals)
 
 
 def report(device: str) -> Iterator[str]:
