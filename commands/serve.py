@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ..errors import GlassgraphError
+from ..service.allocator import keep_memory_level
 from .arguments import DataFile
 from .waiting import importing
 
@@ -30,6 +31,7 @@ def serve(
     port: Annotated[int, typer.Option(help="0 takes any free port.")] = 8050,
 ) -> None:
     """Serve the dashboard and the JSON API."""
+    keep_memory_level()
     with importing():
         from ..components.scripts import compress_ahead
 

@@ -1,6 +1,7 @@
 """`glassgraph worker`."""
 
 from ..errors import GlassgraphError
+from ..service.allocator import keep_memory_level
 from .arguments import DataFile
 from .serve import CaseNames, opened
 from .waiting import importing
@@ -19,6 +20,7 @@ def worker(cases: CaseNames = None, data: DataFile = None) -> None:
     if settings.redis_url is None:
         raise GlassgraphError("A worker needs Redis. Set GLASSGRAPH_REDIS_URL, as for the server.")
     require_celery()
+    keep_memory_level()
     with importing():
         from ..service.celery_worker import Worker
 

@@ -18,6 +18,7 @@ from waitress import wasyncore
 from waitress.task import ThreadedTaskDispatcher
 
 from ..errors import GlassgraphError
+from ..service.allocator import keep_memory_level
 from ..service.process import start_logging
 from ..service.service import Service
 from ..settings import Settings
@@ -92,6 +93,7 @@ class Server:
     def run(self) -> None:
         """Serve until interrupted, or until SIGTERM. Requests under way are answered first."""
         start_logging(self.service.settings)
+        keep_memory_level()
         in_charge = threading.current_thread() is threading.main_thread()
         before = signal.signal(signal.SIGTERM, signal.default_int_handler) if in_charge else None
         try:
