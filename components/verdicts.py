@@ -109,9 +109,11 @@ def _so_far(service: Service, whole: Hearing) -> tuple[Judged, str | None]:
     """The verdicts that are ready, and the job to wait for. The reruns of random methods come second."""
     judged: Judged = {}
     for hearing in [replace(whole, seeds=1)] * whole.reruns + [whole]:
-        job = service.jobs.submit(hearing.task())
+        job = service.jobs.submit(hearing.task(), findable=False)
         progress = job.wait(0.02 if judged else PATIENCE_SECONDS)
         if not progress.finished:
+            # Only to be cancelled. Kept for longer, the crowd's clicks would push out finished studies.
+            service.jobs.keep(job, seconds=0)
             return judged, job.id
         if progress.state != "done":
             return judged or dict.fromkeys(range(MOST_PANES), progress.message or ""), None

@@ -149,7 +149,7 @@ class JobQueue:
             name: ThreadPoolExecutor(count, f"glassgraph-{name}") for name, count in threads.items()
         }
         self._runs: dict[Priority, dict[object, _Run]] = {name: {} for name in threads}
-        self._findable: dict[str, Job[Any]] = {}
+        self._findable: dict[str, tuple[Job[Any], float]] = {}
         self._changed = threading.Condition()
         self._working = 0
         self._closed = False
@@ -174,17 +174,17 @@ class JobQueue:
                 self.keep(job)
             return job
 
-    def keep(self, job: Job[Any]) -> None:
-        """Make a job findable."""
+    def keep(self, job: Job[Any], seconds: float = KEPT_SECONDS) -> None:
+        """Make a job findable, until `seconds` after its end."""
         with self._changed:
-            self._findable[job.id] = job
+            self._findable[job.id] = job, seconds
 
     def find(self, job_id: object) -> Job[Any]:
         """The job whose id a browser sent."""
-        job = self._findable.get(job_id) if isinstance(job_id, str) else None
-        if job is None:
+        found = self._findable.get(job_id) if isinstance(job_id, str) else None
+        if found is None:
             raise UnknownJob("That job is no longer known, perhaps as the server restarted. Start it again.")
-        return job
+        return found[0]
 
     def close(self, patience: float = 0) -> bool:
         """Cancel everything. True if all work has stopped within `patience` seconds."""
@@ -200,11 +200,10 @@ class JobQueue:
     def _forget_old(self) -> None:
         for priority, runs in self._runs.items():
             self._runs[priority] = {key: run for key, run in runs.items() if run.wanted}
-        finished = [job for job in self._findable.values() if job.progress().finished]
-        finished.sort(key=lambda job: -job._run.since)
-        for rank, job in enumerate(finished):
-            if rank >= MOST_KEPT or monotonic() - job._run.since > KEPT_SECONDS:
-                del self._findable[job.id]
+        ends = [(j._run.since + kept, j.id) for j, kept in self._findable.values() if j.progress().finished]
+        for rank, (end, job_id) in enumerate(sorted(ends, reverse=True)):
+            if rank >= MOST_KEPT or end <= monotonic():
+                del self._findable[job_id]
 
     def _carry_out(self, task: Task[Any], run: _Run) -> None:
         urgent, stand_aside = task.priority == "click", courtesy()
