@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from dash import ClientsideFunction, Dash, Input, Output, State, ctx, dcc, html, no_update
 from dash.exceptions import PreventUpdate
@@ -17,14 +18,13 @@ from .widgets import guarded, note, refusal
 
 POLL_MS = 300
 PATIENCE_SECONDS = 0.25
-MOST_REMEMBERED = 256
 
 
 @dataclass(frozen=True)
 class Started:
     job: Job[Any]
     show: Callable[[Any], Any]
-    """Turns the job's result into what the panel shows."""
+    """Turns the job's result into what the panel shows. It lasts an hour: let it hold no edited graph."""
     label: str = "Working"
 
 
@@ -58,11 +58,11 @@ class JobPanel:
     def connect(self, app: Dash, service: Service, start: Callable[..., Any], *values: Input | State) -> None:
         """`start(*values)` returns `Started`, or else what to show at once. It may raise."""
         id, start = self.id, checked(start)
-        shows: dict[str, tuple[str, Callable[[Any], Any]]] = {}
+        shows: WeakKeyDictionary[Job[Any], tuple[str, Callable[[Any], Any]]] = WeakKeyDictionary()
 
         def answer(ticket: str) -> dict[str, Any]:
             try:
-                job, (label, show) = service.jobs.find(ticket), shows[ticket]
+                label, show = shows[job := service.jobs.find(ticket)]
             except (UnknownJob, KeyError):
                 return {
                     "ticket": ticket,
@@ -98,9 +98,7 @@ class JobPanel:
             cancel(given[-1])
             if not isinstance(outcome, Started):
                 return {"ticket": secrets.token_urlsafe(), "content": outcome}
-            shows[outcome.job.id] = outcome.label, outcome.show
-            for old in list(shows)[:-MOST_REMEMBERED]:
-                shows.pop(old, None)
+            shows[outcome.job] = outcome.label, outcome.show
             return answer(outcome.job.id)
 
         @app.callback(

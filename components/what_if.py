@@ -7,9 +7,10 @@ from typing import Any
 import dash_mantine_components as dmc
 from dash import ClientsideFunction, Dash, Input, Output, State, ctx, dcc, html, no_update
 
+from ..engine.arrays import Array
 from ..engine.indexing import whole_number
 from ..errors import GlassgraphError
-from ..service.comparison import Slot, slots_of
+from ..service.comparison import slots_of
 from ..service.directory import Directory
 from ..service.edits import Variant, apply_edits, describe_edits, features_of
 from ..service.jobs import Report, Task
@@ -113,9 +114,11 @@ def connect(app: Dash, service: Service) -> None:
             part = partial(smallest_flip, variant.subject.index)
             work = partial(service.workers.run, variant.subject.case, part, label="smallest change")
             job = service.jobs.submit(Task(work, priority="slow", label="smallest change"))
-            return Started(job, partial(_flipped, subject, variant), "Searching")
+            return Started(job, partial(_flipped, subject, variant.nodes), "Searching")
         slots = slots_of(subject, service.subject)
         slot = slots[whole_number(asked.pane, len(slots), "pane")]
+        if slot.own.index is not None:
+            raise GlassgraphError("A pinned example cannot be edited. Unpin it first.")
         count = subject.view.top or TESTED_ITEMS
 
         def test(report: Report) -> Trial:
@@ -123,7 +126,8 @@ def connect(app: Dash, service: Service) -> None:
             return remove_top(own.case, own.index, explanation, count, report)
 
         task = Task(test, label="test of an explanation")
-        return Started(service.jobs.submit(task), partial(_tested, subject, slot), "Testing")
+        earlier, originals = (subject.view.edits, slot.variant.nodes) if slot.variant else ((), None)
+        return Started(service.jobs.submit(task), partial(_tested, subject, earlier, originals), "Testing")
 
     TRIAL.connect(app, service, start, Input("trial-asked", "data"))
 
@@ -182,8 +186,9 @@ def _options(labels: dict[str, str]) -> list[dict[str, str]]:
     return [{"value": value, "label": label} for value, label in labels.items()]
 
 
-def _edit(verb: str, numbers: Sequence[int], variant: Variant | None) -> str:
-    original = numbers if variant is None or variant.nodes is None else variant.nodes[list(numbers)].tolist()
+def _edit(verb: str, numbers: Sequence[int], originals: Array | None) -> str:
+    """`originals` has the number that each node of an edited graph had before."""
+    original = numbers if originals is None else originals[list(numbers)].tolist()
     return f"{verb}:{','.join(map(str, original))}"
 
 
@@ -195,11 +200,9 @@ def _count(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
-def _tested(subject: Subject, slot: Slot, trial: Trial) -> Any:
-    if slot.own.index is not None:
-        raise GlassgraphError("A pinned example cannot be edited. Unpin it first.")
+def _tested(subject: Subject, earlier: Sequence[str], originals: Array | None, trial: Trial) -> Any:
     verb, numbers = ("remove", trial.nodes) if trial.nodes else ("cut", _ends(trial.pairs))
-    navigation.go(edits=[*(subject.view.edits if slot.variant else ()), _edit(verb, numbers, slot.variant)])
+    navigation.go(edits=[*earlier, _edit(verb, numbers, originals)])
     items = _count(len(trial.nodes or trial.pairs), "node" if trial.nodes else "edge")
     output = "logit" if subject.case.is_classification else "output"
     return note(
@@ -208,7 +211,7 @@ def _tested(subject: Subject, slot: Slot, trial: Trial) -> Any:
     )
 
 
-def _flipped(subject: Subject, variant: Variant, flip: Flip) -> Any:
+def _flipped(subject: Subject, originals: Array | None, flip: Flip) -> Any:
     if flip.becomes is None:
         found = (
             "No deletion of edges changes"
@@ -216,7 +219,7 @@ def _flipped(subject: Subject, variant: Variant, flip: Flip) -> Any:
             else "The search found no edges whose deletion changes"
         )
         return note(f"{found} the class. Try changing a feature.")
-    navigation.go(edits=[*subject.view.edits, _edit("cut", _ends(flip.pairs), variant)])
+    navigation.go(edits=[*subject.view.edits, _edit("cut", _ends(flip.pairs), originals)])
     proof = "No smaller set does." if flip.proven else "The search was greedy, so a smaller set may exist."
     becomes = subject.case.class_names_of(subject.index)[flip.becomes]
     return note(f"Deleting {_count(len(flip.pairs), 'edge')} makes it {becomes}. {proof}")

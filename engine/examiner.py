@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,6 +21,14 @@ T = TypeVar("T")
 Choice = int | str | None
 
 _FIRST_BATCH, _USUAL = 32, 128
+MOST_KEPT = 128
+"""Of the models that are fitted to a case, since visitors can vary their settings without end."""
+
+
+class _Shelf:
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.content: Any = None
 
 
 class Examiner:
@@ -36,8 +44,8 @@ class Examiner:
                 f"There are {len(self.class_names)} class_names, and the model has {count}."
             )
         self.gates: Any = None
-        self._kept: dict[Hashable, Any] = {}
-        self._locks: dict[Hashable, threading.Lock] = {}
+        self._shelf: Callable[[Hashable], _Shelf] = lru_cache(MOST_KEPT)(lambda _: _Shelf())
+        self._lock = threading.Lock()
 
     def outputs(self, places: Sequence[Target]) -> list[Array]:
         found: dict[int, Array] = {}
@@ -154,10 +162,12 @@ class Examiner:
         return identity(self.binding)
 
     def keep(self, key: Hashable, make: Callable[[], T]) -> T:
-        with self._locks.setdefault(key, threading.Lock()):
-            if key not in self._kept:
-                self._kept[key] = make()
-        kept: T = self._kept[key]
+        with self._lock:
+            shelf = self._shelf(key)
+        with shelf.lock:
+            if shelf.content is None:
+                shelf.content = make()
+        kept: T = shelf.content
         return kept
 
 

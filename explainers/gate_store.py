@@ -22,6 +22,8 @@ from .gate_fitting import GateSettings, fit_gates
 from .gates import Gates
 
 VERSION = 1
+MOST_KEPT = 32
+"""Of the gates that were fitted with other settings than the defaults."""
 DEFAULTS = GateSettings.model_validate({})
 
 logger = logging.getLogger(__name__)
@@ -34,7 +36,7 @@ class GateStore:
         self._examiner, self._given, self._binding = examiner, given, examiner.binding
         self._fitting, self._fraction = threading.Lock(), 0.0
         self._in_memory: dict[tuple[str | None, GateSettings], Gates] = {}
-        self._read: dict[tuple[Path, int, int], tuple[Gates, dict[str, str], str] | None] = {}
+        self._read: dict[Path, tuple[object, tuple[Gates, dict[str, str], str] | None]] = {}
 
     @cached_property
     def _weights(self) -> str:
@@ -56,9 +58,10 @@ class GateStore:
                 status = path.stat()
             except OSError:
                 continue
-            if (key := (path, status.st_ino, status.st_mtime_ns)) not in self._read:
-                self._read[key] = self._load(path)
-            if found := self._read[key]:
+            stamp, (known, found) = (status.st_ino, status.st_mtime_ns), self._read.get(path, (None, None))
+            if stamp != known:
+                self._read[path] = stamp, (found := self._load(path))
+            if found:
                 gates, header, digest = found
                 if self._header(trace.node_type).items() <= header.items():
                     return gates, digest
@@ -104,6 +107,8 @@ class GateStore:
                     self._adopt(gates, trace)
                 else:
                     self._in_memory[trace.node_type, settings] = gates
+                    for old in [key for key in self._in_memory if key[1] != DEFAULTS][:-MOST_KEPT]:
+                        del self._in_memory[old]
         return gates
 
     def refit(self, trace: Trace, settings: GateSettings, progress: Progress, path: Path | None) -> Gates:
