@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, count
 from typing import Any
 
@@ -21,11 +22,11 @@ from timing import table
 
 import glassgraph as gg
 
-CASE, USERS, SECONDS = "cora", 20, 120
+CASE, USERS = "cora", 20
 METHODS = ["lrp", "integrated_gradients"]
-THINKING_SECONDS = (1, 5)
 POLL_SECONDS = 0.25
 TIMEOUT_SECONDS = 60
+READINGS = 10
 BLOCKS, CLICKS_PER_BLOCK = 4, 15
 
 Row = tuple[str, str]
@@ -119,14 +120,17 @@ def spread(seconds: list[float]) -> str:
     return f"median {median:.0f} ms, 95% within {slow:.0f} ms"
 
 
-def crowd(url: str, process: psutil.Process, case: gg.Case) -> Iterator[Row]:
+def crowd(
+    url: str, process: psutil.Process, case: gg.Case, seconds: int, pause: tuple[int, int]
+) -> Iterator[Row]:
+    """Each user thinks for a random time within `pause`, in seconds, before each click."""
     clicks: list[Click] = []
     errors: Counter[str] = Counter()
-    indices, end, used = case.indices(), time.monotonic() + SECONDS, sum(process.cpu_times()[:2])
+    indices, end, used = case.indices(), time.monotonic() + seconds, sum(process.cpu_times()[:2])
 
     def browse(seed: int) -> None:
         user, chance = User(url, CASE), random.Random(seed)
-        while time.monotonic() + (thinking := chance.uniform(*THINKING_SECONDS)) < end:
+        while time.monotonic() + (thinking := chance.uniform(*pause)) < end:
             time.sleep(thinking)
             try:
                 clicks.append(user.click(chance.choice(indices)))
@@ -135,18 +139,18 @@ def crowd(url: str, process: psutil.Process, case: gg.Case) -> Iterator[Row]:
 
     with ThreadPoolExecutor(USERS) as pool:
         browsing, memory = pool.map(browse, range(USERS)), []
-        for _ in range(6):
-            time.sleep(SECONDS / 6)
+        for _ in range(READINGS):
+            time.sleep(seconds / READINGS)
             memory.append(f"{process.memory_info().rss / 2**20:.0f}")
         list(browsing)
     used = (sum(process.cpu_times()[:2]) - used) / max(len(clicks), 1)
     wrong = sum(not is_right(case, click) for click in clicks)
     tally = f"{len(clicks)} clicks, {errors.total()} errors, {wrong} wrong results"
-    yield f"{USERS} users for {SECONDS:.0f} s", tally
+    yield f"{USERS} users for {seconds} s{'' if any(pause) else ', never pausing'}", tally
     yield "… until the heat maps", spread([click.painted for click in clicks])
     yield "… until the charts", spread([click.charted for click in clicks])
     yield "… the server's processor time", f"{used * 1e3:.0f} ms a click, with its charts and verdicts"
-    yield f"… memory, every {SECONDS / 6:.0f} s", f"{', '.join(memory)} MB"
+    yield f"… memory, every {seconds / READINGS:.0f} s", f"{', '.join(memory)} MB"
     for error, times in errors.items():
         yield f"error, {times} times", error
 
@@ -191,5 +195,7 @@ def busy(url: str) -> Iterator[Row]:
 def report(device: str) -> Iterator[str]:
     case = gg.load(CASE)
     with server(CASE) as (url, process):
-        parts = beside_a_study(url, case), busy(url), crowd(url, psutil.Process(process), case)
+        users = partial(crowd, url, psutil.Process(process), case)
+        # The second crowd fills the cache several times over, so that its memory shows where growth ends.
+        parts = beside_a_study(url, case), busy(url), users(120, (1, 5)), users(600, (0, 0))
         yield from table(["Load", "Result"], chain(*parts))
