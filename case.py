@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from copy import copy
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -134,7 +135,8 @@ class Case:
         self._indexer = Indexer(self._binding, data, featurize, splits)
         self._examiner = Examiner(self._binding, self._indexer, class_names)
         self.class_names = self._examiner.class_names
-        self._examiner.gates = GateStore(self._examiner, None if gates is None else Path(gates))
+        # A copy, which has no gates, so that no cycle keeps the recordings when the case is dropped.
+        self._examiner.gates = GateStore(copy(self._examiner), None if gates is None else Path(gates))
         self.default_index = (
             self._indexer.first() if default_index is None else self._indexer.normalise(default_index)
         )

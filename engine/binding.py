@@ -3,9 +3,10 @@
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import prod
 from typing import Any
+from weakref import proxy
 
 import numpy as np
 import torch
@@ -63,7 +64,9 @@ class Binding:
             private, forward or bind_forward(private, first.data), output, classifies, device, unit
         )
         self.reader = OutputReader(self.runner, level)
-        self._traces: Callable[[Any], dict[Any, Trace]] = lru_cache(_KEPT_TRACES)(self._record)
+        # Weakly, so that the recordings are freed with their case, and not by a later collection.
+        record = partial(Binding._record, proxy(self))
+        self._traces: Callable[[Any], dict[Any, Trace]] = lru_cache(_KEPT_TRACES)(record)
 
         self.first = self.reader.traces(first, verify=True)
         self.trace = next(iter(self.first.values()))
@@ -74,9 +77,7 @@ class Binding:
         room = 1 if self.graphs is None else self._room(first)
         self._shard = min(room, _SHARD_GRAPHS)
         if room > _SHARD_GRAPHS:
-            self._traces = lru_cache(min(_KEPT_TRACES * room // _SHARD_GRAPHS, _MOST_KEPT_TRACES))(
-                self._record
-            )
+            self._traces = lru_cache(min(_KEPT_TRACES * room // _SHARD_GRAPHS, _MOST_KEPT_TRACES))(record)
 
     @property
     def records_each(self) -> bool:

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -157,9 +157,9 @@ class Examiner:
         }
         return np.concatenate([trace.output_rows for trace in traces])
 
-    @cached_property
+    @property
     def identity(self) -> str:
-        return identity(self.binding)
+        return self.keep(identity, lambda: identity(self.binding))
 
     def keep(self, key: Hashable, make: Callable[[], T]) -> T:
         with self._lock:

@@ -44,4 +44,8 @@ def hoist(root: Value, *, past_messages: bool = True) -> Value:
         gains = inputs >= outputs if straight else past_messages and inputs >= 2 * outputs
         return project(*value.operands) if gains else value
 
-    return rewrite(root, change)
+    hoisted = rewrite(root, change)
+    # A function that calls itself is a cycle, and would keep the tape alive.
+    mixes_input_rows.cache_clear()
+    project.cache_clear()
+    return hoisted

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
+from weakref import proxy
 
 import torch
 
@@ -34,8 +35,9 @@ class Indexer:
         self._binding, self._data, self._graphs, self._level = binding, data, binding.graphs, binding.level
         self._splits = {name: [int(i) for i in members] for name, members in (splits or {}).items()}
         self._featurize = featurize and lru_cache(_KEPT_MOLECULES)(featurize)
+        weakly = proxy(self)
         self._stranger = lru_cache(_KEPT_MOLECULES)(
-            lambda smiles, node: binding.stranger(self._graph(smiles), node)
+            lambda smiles, node: binding.stranger(weakly._graph(smiles), node)
         )
 
     def normalise(self, index: Any) -> Any:

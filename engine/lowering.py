@@ -1,6 +1,6 @@
 """Turns ATen calls into tape values. Calls that move rows about are in `routing`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -50,15 +50,14 @@ def _replay(call: Call, part: int | None) -> tuple[Callable[..., Tensor], tuple[
         return partial(operation, **_options(call)), operands
     template = {name: blank(argument) for name, argument in call.arguments.items()}
 
+    def fill(argument: Any, remaining: Iterator[Tensor]) -> Any:
+        if isinstance(argument, list):
+            return [fill(item, remaining) for item in argument]
+        return next(remaining) if argument is hole else argument
+
     def function(*tensors: Tensor) -> Tensor:
         remaining = iter(tensors)
-
-        def fill(argument: Any) -> Any:
-            if isinstance(argument, list):
-                return [fill(item) for item in argument]
-            return next(remaining) if argument is hole else argument
-
-        result = operation(**{name: fill(argument) for name, argument in template.items()})
+        result = operation(**{name: fill(argument, remaining) for name, argument in template.items()})
         tensor: Tensor = result if part is None else result[part]
         return tensor
 

@@ -102,7 +102,7 @@ class OutputReader:
             trace.escapes = True
         elif recording.dynamic:
             reason = f"the feature values decide the structure at {recording.dynamic}"
-            trace.replayed = self._opaque(graph, span, trace.root.shape, reason)
+            trace.stand_in = self._opaque(graph, span, trace.root.shape, reason)
         trace.outputs = trace.replayed.outputs = outputs.cpu().clone()
         return trace
 

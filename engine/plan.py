@@ -85,6 +85,7 @@ class Plan:
         self.root, self.device, self._algebra = root, device, algebra
         self.template: list[Any] = []
         self.fillers: list[tuple[int, Callable[[Cut], Any]]] = []
+        """None refers to the plan: in a cycle, its tensors would wait for the garbage collector."""
         self.inlets: list[Inlet] = []
         self.steps: list[Step] = []
         self.step_of: dict[Value, Step] = {}
@@ -179,18 +180,18 @@ class Plan:
         return self._slots[key]
 
     def _positions(self, key: object, compute: Callable[[Cut], Array]) -> int:
-        return self._slot(
-            key, fill=lambda cut: to_tensor(cut.remember(key, lambda: compute(cut)), self.device)
-        )
+        device = self.device
+        return self._slot(key, fill=lambda cut: to_tensor(cut.remember(key, lambda: compute(cut)), device))
 
     def _operand(self, operand: Value, axis: int | None, wanted: Rows | None) -> int:
         """The slot that holds exactly the `wanted` rows of an operand."""
         if (tensor := operand.tensor) is not None:
             if wanted is None or axis is None:
                 return self._slot(operand, tensor)
+            device = self.device
             return self._slot(
                 (operand, axis, wanted),
-                fill=lambda cut: tensor.index_select(axis, to_tensor(rows_of(cut.keys(wanted)), self.device)),
+                fill=lambda cut: tensor.index_select(axis, to_tensor(rows_of(cut.keys(wanted)), device)),
             )
         have = self.rows[operand]
         if wanted is None or axis is None or have is wanted:

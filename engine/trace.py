@@ -56,8 +56,8 @@ class Trace:
         """Why the tape is one call of the model, with no view inside."""
         self.escapes = False
         """Whether that call leaves PyTorch, so that its derivative cannot be believed."""
-        self.replayed: Trace = self
-        """The trace to use when inputs are changed: this one, unless their values steer the model."""
+        self.stand_in: Trace | None = None
+        """A call of the model itself, where the inputs' values steer it."""
         self.link_is_replaceable = False
         self.values = ordered(root)
         self.depth = root.depth
@@ -73,6 +73,11 @@ class Trace:
 
     def plan(self, variant: Variant = hoist) -> Plan:
         return self.remember(variant, lambda: Plan(variant(self.root), self._algebra, self.device))
+
+    @property
+    def replayed(self) -> "Trace":
+        """The trace to use when inputs are changed."""
+        return self.stand_in or self
 
     @cached_property
     def output_rows(self) -> Array:

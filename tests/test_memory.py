@@ -8,13 +8,18 @@ from collections import Counter
 
 import pytest
 import torch
+import zoo
 from callbacks import ROUTE, VALUES, VIEW, calls
 from deployment import PATIENCE, until
+from every_method import QUICK, applicable
 
 import glassgraph as gg
 from glassgraph.app import create_app
 from glassgraph.components import verdicts
 from glassgraph.engine import examiner
+from glassgraph.engine.binding import Binding
+from glassgraph.engine.plan import Plan
+from glassgraph.engine.trace import Trace
 from glassgraph.explainers import gate_store
 from glassgraph.explainers.gates import Gates
 from glassgraph.service import edits, jobs, studies
@@ -56,8 +61,16 @@ def client(service):
     return create_app(service).server.test_client()
 
 
-def alive():
-    gc.collect()
+@pytest.fixture
+def no_collector():
+    gc.disable()
+    yield
+    gc.enable()
+
+
+def alive(collect=True):
+    if collect:
+        gc.collect()
     return Counter(map(type, gc.get_objects()))
 
 
@@ -81,6 +94,18 @@ def test_memory_freed_between_lasting_blocks_returns_to_the_system():
 
     assert megabytes_kept("plain", 4) > 150
     assert megabytes_kept("level", PATIENCE * 20) < 20
+
+
+@pytest.mark.parametrize("name", ["GCN", "PReLU", "AttentiveFP", "to_hetero"])
+def test_a_dropped_case_frees_its_recordings_at_once(name, no_collector):
+    """The collector counts objects, not bytes, so it may leave many copies of a large graph on a GPU."""
+    specimen = zoo.specimen(name)
+    before, case = alive(), specimen.case()
+    for method in applicable(case):
+        case.explain(specimen.index, method, **QUICK.get(method, {}))
+    assert alive(collect=False)[Plan] > before[Plan]
+    del case
+    assert not {Binding, Trace, Plan} & set(alive(collect=False) - before)
 
 
 def test_clicks_on_new_nodes_leave_no_tensor_behind(client):
