@@ -126,7 +126,8 @@ class Runner:
                 for table in [
                     table for table in tables if len(table) == span.count and not notebook.read(table)
                 ][:1]:
-                    notebook.note(table).value = input_value(Source.whole(Attribute("", "node", span), table))
+                    source = Source.whole(Attribute("", "node", span), table.detach())
+                    notebook.note(table).value = input_value(source)
 
 
 @contextmanager

@@ -19,6 +19,7 @@ from glassgraph.components import verdicts
 from glassgraph.engine import examiner
 from glassgraph.engine.binding import Binding
 from glassgraph.engine.plan import Plan
+from glassgraph.engine.taps import Source
 from glassgraph.engine.trace import Trace
 from glassgraph.explainers import gate_store
 from glassgraph.explainers.gates import Gates
@@ -96,7 +97,7 @@ def test_memory_freed_between_lasting_blocks_returns_to_the_system():
     assert megabytes_kept("level", PATIENCE * 20) < 20
 
 
-@pytest.mark.parametrize("name", ["GCN", "PReLU", "AttentiveFP", "to_hetero"])
+@pytest.mark.parametrize("name", ["GCN", "PReLU", "AttentiveFP", "to_hetero", "node embedding"])
 def test_a_dropped_case_frees_its_recordings_at_once(name, no_collector):
     """The collector counts objects, not bytes, so it may leave many copies of a large graph on a GPU."""
     specimen = zoo.specimen(name)
@@ -105,7 +106,7 @@ def test_a_dropped_case_frees_its_recordings_at_once(name, no_collector):
         case.explain(specimen.index, method, **QUICK.get(method, {}))
     assert alive(collect=False)[Plan] > before[Plan]
     del case
-    assert not {Binding, Trace, Plan} & set(alive(collect=False) - before)
+    assert not {Binding, Trace, Plan, Source} & set(alive(collect=False) - before)
 
 
 def test_clicks_on_new_nodes_leave_no_tensor_behind(client):
