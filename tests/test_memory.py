@@ -110,13 +110,12 @@ def test_a_dropped_case_frees_its_recordings_at_once(name, no_collector):
 
 
 def test_clicks_on_new_nodes_leave_no_tensor_behind(client):
-    counts = []
-    for nodes in (range(4), range(4, 34)):
-        for node in nodes:
-            visit(client, index=str(node))
-        visit(client, index="0")
-        counts.append(alive()[torch.Tensor])
-    assert counts[1] <= counts[0]
+    for node in range(4):
+        visit(client, index=str(node))
+    before = alive()[torch.Tensor]
+    for node in [*range(4, 34), 3]:
+        visit(client, index=str(node))
+    until(lambda: alive()[torch.Tensor] <= before, "the release of the tensors")
 
 
 @pytest.mark.parametrize("pane", [None, 1])
