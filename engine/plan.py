@@ -85,7 +85,7 @@ class Plan:
         self.root, self.device, self._algebra = root, device, algebra
         self.template: list[Any] = []
         self.fillers: list[tuple[int, Callable[[Cut], Any]]] = []
-        """None refers to the plan: in a cycle, its tensors would wait for the garbage collector."""
+        """No filler may refer to the plan: in a cycle, its tensors would wait for the garbage collector."""
         self.inlets: list[Inlet] = []
         self.steps: list[Step] = []
         self.step_of: dict[Value, Step] = {}
