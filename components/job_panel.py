@@ -98,6 +98,7 @@ class JobPanel:
             cancel(given[-1])
             if not isinstance(outcome, Started):
                 return {"ticket": secrets.token_urlsafe(), "content": outcome}
+            service.jobs.keep(outcome.job)
             shows[outcome.job] = outcome.label, outcome.show
             return answer(outcome.job.id)
 

@@ -109,7 +109,7 @@ def _so_far(service: Service, whole: Hearing) -> tuple[Judged, str | None]:
     """The verdicts that are ready, and the job to wait for. The reruns of random methods come second."""
     judged: Judged = {}
     for hearing in [replace(whole, seeds=1)] * whole.reruns + [whole]:
-        job = service.jobs.submit(hearing.task(), findable=False)
+        job = service.jobs.submit(hearing.task())
         progress = job.wait(0.02 if judged else PATIENCE_SECONDS)
         if not progress.finished:
             # Only to be cancelled. Kept for longer, the crowd's clicks would push out finished studies.

@@ -105,7 +105,7 @@ class Worker:
             if order is None:
                 return
             task = Task(partial(self._carry_out, order, outcome), None, order.priority, order.label)
-            job = self.jobs.submit(task, findable=False)
+            job = self.jobs.submit(task)
             try:
                 while not job.wait(BEAT_SECONDS).finished:
                     if self._stopping.is_set():

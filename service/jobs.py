@@ -154,10 +154,8 @@ class JobQueue:
         self._working = 0
         self._closed = False
 
-    def submit(
-        self, work: Task[Result] | Callable[[Report], Result], *, findable: bool = True
-    ) -> Job[Result]:
-        """Raises `Busy` past the limit. A findable job keeps its result for an hour."""
+    def submit(self, work: Task[Result] | Callable[[Report], Result]) -> Job[Result]:
+        """Raises `Busy` past the limit."""
         task = work if isinstance(work, Task) else Task(work)
         with self._changed:
             if self._closed:
@@ -169,13 +167,10 @@ class JobQueue:
                     raise Busy
                 runs[key] = _Run(self._changed)
                 self._pools[task.priority].submit(self._carry_out, task, runs[key])
-            job: Job[Result] = Job(runs[key])
-            if findable:
-                self.keep(job)
-            return job
+            return Job(runs[key])
 
     def keep(self, job: Job[Any], seconds: float = KEPT_SECONDS) -> None:
-        """Make a job findable, until `seconds` after its end."""
+        """For whoever gives out a job's id: makes it findable, until `seconds` after its end."""
         with self._changed:
             self._findable[job.id] = job, seconds
 

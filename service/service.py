@@ -74,7 +74,7 @@ class Service:
     def warm_up(self) -> None:
         """Opens the first case while a browser is still loading the page. It downloads nothing."""
         if (offer := self.cases.offers[self.cases.default]).at_hand():
-            self.jobs.submit(Task(lambda _: offer.open().fingerprint, label="opening a case"), findable=False)
+            self.jobs.submit(Task(lambda _: offer.open().fingerprint, label="opening a case"))
 
     def require_writable(self, action: str) -> None:
         """Call before anything that stores, such as `require_writable("Uploading")`."""

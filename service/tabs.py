@@ -44,6 +44,6 @@ class TabJobs(Generic[Result]):
 
     def _start(self, task: Task[Result]) -> Job[Result]:
         try:
-            return self._queue.submit(task, findable=False)
+            return self._queue.submit(task)
         except Busy as busy:
             return Job.refused(str(busy))

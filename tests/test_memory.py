@@ -134,9 +134,11 @@ def test_other_visitors_clicks_do_not_push_out_a_finished_study(service, client,
     monkeypatch.setattr(jobs, "MOST_KEPT", 2)
     monkeypatch.setattr(verdicts, "PATIENCE_SECONDS", patience)
     study = studies.start(service, "karate", "predictions", {})
+    service.jobs.keep(study)
     report = study.result()
     for node in range(8):
         visit(client, index=str(node))
+        assert client.post("/api/studies", json={"study": "predictions", "wait": 60}).status_code == 200
     assert service.jobs.find(study.id).result() is report
 
 

@@ -135,10 +135,13 @@ def test_past_the_limit_the_answer_is_busy_for_that_priority_only(queue, gate):
 def test_jobs_are_found_by_id_until_newer_ones_have_finished(queue, gate, monkeypatch):
     monkeypatch.setattr(jobs, "MOST_KEPT", 1)
     running, old = queue.submit(Task(gate, priority="long")), queue.submit(lambda report: "old")
+    queue.keep(running)
+    queue.keep(old)
     old.wait()
     assert queue.find(old.id).result() == "old"
     for _ in range(2):
-        queue.submit(lambda report: None).wait()
+        queue.keep(newer := queue.submit(lambda report: None))
+        newer.wait()
     assert queue.find(running.id) is running
     for lost in (old.id, ["not", "an", "id"]):
         with pytest.raises(UnknownJob):

@@ -126,9 +126,7 @@ class Api:
         ask, write = Ask.of(subject, method), partial(export.to_json, subject)
         if service.results.is_quick(ask):
             return _answer(orjson.Fragment(write(service.results.explanation(ask))))
-        return self._follow(
-            service.jobs.submit(service.results.task(ask), findable=False), question.wait, write
-        )
+        return self._follow(service.jobs.submit(service.results.task(ask)), question.wait, write)
 
     def start_study(self, question: schemas.StudyQuestion) -> Response:
         """Start a study of the whole data set. Its result is the report that `glassgraph study` prints."""
