@@ -17,11 +17,11 @@ from .engine.copies import halving
 from .engine.examiner import Choice, Examiner
 from .engine.field import Field, Progress, Question
 from .engine.fingerprint import with_operations, with_outputs
+from .engine.graph import Graph, Level
 from .engine.indexing import Indexer, whole_number
 from .engine.masking import Over
 from .engine.model import Forward
 from .engine.options import chosen_device, rescaling
-from .engine.outputs import class_logits
 from .engine.removal import Removal
 from .errors import GlassgraphError, unknown
 from .evaluation import Curve, Verdict, deletion_curve, verdicts
@@ -33,15 +33,13 @@ from .explainers.gate_store import GateStore
 from .explainers.method import find
 from .explainers.results import explanations
 from .explanation import Explanation, HeteroExplanation
+from .task import Task
 
 if TYPE_CHECKING:
     from .evaluation.intrinsic import LinearExplanation, TreePath
 
 T = TypeVar("T")
 Fit = Literal["labels", "predictions"]
-TASKS = [
-    f"{level}_{kind}" for level in ("node", "graph", "link") for kind in ("classification", "regression")
-]
 Names = Sequence[str] | Mapping[str, Sequence[str]] | None
 
 # How many indices are read ahead, to batch them. Each holds on to its recording, so fewer if those are many.
@@ -76,10 +74,13 @@ class Case:
         *,
         forward: Forward | None = None,
         output: int | str | None = None,
+        return_type: str | None = None,
+        roles: Mapping[str, str] | None = None,
         device: str | torch.device | None = None,
         class_names: Sequence[str] | None = None,
         feature_names: Names = None,
         edge_feature_names: Names = None,
+        graph_feature_names: Sequence[str] | None = None,
         edge_type_names: Sequence[str] | None = None,
         node_names: Names = None,
         unit: str | None = None,
@@ -92,15 +93,17 @@ class Case:
         offset: float | Sequence[float] = 0.0,
         gates: str | Path | None = None,
     ) -> None:
-        if task not in TASKS:
-            raise unknown("task", task, TASKS)
+        asked = Task.named(task)
         self._keywords: dict[str, Any] = {
             "forward": forward,
             "output": output,
+            "return_type": return_type,
+            "roles": roles,
             "device": device,
             "class_names": class_names,
             "feature_names": feature_names,
             "edge_feature_names": edge_feature_names,
+            "graph_feature_names": graph_feature_names,
             "edge_type_names": edge_type_names,
             "unit": unit,
             "scale": scale,
@@ -110,27 +113,27 @@ class Case:
             "description": description,
         }
         self._data_keywords = {"node_names": node_names, "default_index": default_index, "splits": splits}
-        self.model, self.data, self.task, self.device = model, data, task, chosen_device(device)
-        self.level, self.is_classification = task.split("_")[0], task.endswith("classification")
+        self.model, self.data, self.device = model, data, chosen_device(device)
+        self.level, self.is_classification = asked.level, asked.has_probabilities
         self.feature_names, self.edge_feature_names, self.node_names = (
             feature_names,
             edge_feature_names,
             node_names,
         )
-        self.edge_type_names = edge_type_names
+        self.graph_feature_names, self.edge_type_names = graph_feature_names, edge_type_names
         self.unit, self.featurize = unit, featurize
         self.name, self.description = name or type(model).__name__, description or ""
         with _autograd():
             self._binding = Binding(
                 model,
                 data,
-                self.level,
-                self.is_classification,
+                asked,
                 forward,
                 output,
                 self.device,
                 rescaling(scale, offset, self.is_classification),
             )
+        self.task = self._binding.task
         self._window = _SHORT_WINDOW if self._binding.records_each else _WINDOW
         self._indexer = Indexer(self._binding, data, featurize, splits)
         self._examiner = Examiner(self._binding, self._indexer, class_names)
@@ -204,20 +207,32 @@ class Case:
         """The graph that holds an index."""
         return self._indexer.graph(self._indexer.normalise(index))
 
+    def structure(self, index: Any) -> Graph:
+        """The nodes and edges of that graph, numbered as its explanations number them."""
+        return Graph(self.graph(index))
+
+    @property
+    def understood(self) -> list[str]:
+        """What the model's outputs and inputs were taken to mean, a sentence each."""
+        return [f"The task is {self.task}."]
+
+    def feature_columns(self, level: Level = "node", key: Any = None) -> list[str]:
+        """The name of each column of the feature scores at one level, for the node or edge type `key`."""
+        given = {"node": self.feature_names, "edge": self.edge_feature_names}.get(
+            level, self.graph_feature_names
+        )
+        return self._binding.trace.column_names(
+            level, key, given.get(key) if isinstance(given, Mapping) else given
+        )
+
     def class_names_of(self, index: Any) -> list[str]:
         """As `class_names`, but a graph with `class_names` of its own, such as a question's, has those."""
         return self._examiner.class_names_of(self._indexer.normalise(index))
 
     def label(self, index: Any) -> int | float | list[float] | None:
-        """The true class or value (a list for several columns), or None where it is not known."""
+        """The true class or value (a list for several labels or columns), or None where it is not known."""
         label = self._indexer.label(self._indexer.normalise(index))
-        if label is None or not label.numel() or label.isnan().all():
-            return None
-        values = label.flatten()
-        if not self.is_classification:
-            return float(values) if len(values) == 1 else values.tolist()
-        known = int(values) if len(values) == 1 else int(values.argmax()) if values.sum() == 1 else -1
-        return known if 0 <= known < len(self.class_names) else None
+        return None if label is None else self.task.truth(label, len(self.class_names))
 
     def predict(self, index: Any) -> Tensor:
         """The raw outputs: logits, from before any final softmax or sigmoid, or regression values."""
@@ -232,10 +247,10 @@ class Case:
         return torch.from_numpy(np.array(outputs)) if outputs else self._binding.trace.outputs[:0].clone()
 
     def probabilities(self, index: Any) -> Tensor:
-        """One for each class."""
+        """One for each class, or an independent one for each label."""
         if not self.is_classification:
             raise GlassgraphError("A regression has no probabilities. Use `predict`.")
-        return class_logits(self.predict(index)).softmax(0)
+        return self.task.probabilities(self.predict(index))
 
     def methods(self) -> dict[str, str | None]:
         """Each method, with None if it applies to this model, and else what stands in the way."""

@@ -43,6 +43,8 @@ class Explanation:
     edge_scores: Tensor | None = None
     layer_edge_scores: Tensor | None = None
     edge_feature_scores: Tensor | None = None
+    graph_feature_scores: Tensor | None = None
+    """One for each input of the whole graph, such as a molecule's descriptors."""
     ledger: dict[str, float] | None = None
     """Where LRP's relevance went: nodes, edge_features, graph_features, biases and stabiliser."""
     details: dict[str, Any] = field(default_factory=dict)
@@ -97,6 +99,8 @@ class Explanation:
                 entries = scores.to_sparse_coo().coalesce()
                 rows, columns = entries.indices()
                 parts.append({"kind": kind, "id": ids[rows], "feature": columns, "score": entries.values()})
+        if (scores := self.graph_feature_scores) is not None:
+            parts.append({"kind": "graph_feature", "feature": torch.arange(len(scores)), "score": scores})
         numbers = ["id", "source", "destination", "feature"]
         frames = [
             pd.DataFrame({k: v if isinstance(v, str) else v.numpy() for k, v in part.items()})
@@ -168,14 +172,15 @@ class HeteroExplanation:
         import pandas as pd
 
         blank = {own.name: getattr(self.flat, own.name) for own in fields(Explanation)}
-        blank |= dict.fromkeys(NODE_FIELDS + EDGE_FIELDS)
+        blank |= dict.fromkeys((*NODE_FIELDS, *EDGE_FIELDS, "graph_feature_scores"))
         frames = [
             Explanation(**blank | {name: getattr(part, name) for name in NODE_FIELDS + EDGE_FIELDS})
             .to_frame()
             .assign(type=key if isinstance(key, str) else "/".join(key))
             for key, part in self.types.items()
         ]
-        return pd.concat(frames, ignore_index=True)
+        whole = Explanation(**blank | {"graph_feature_scores": self.flat.graph_feature_scores}).to_frame()
+        return pd.concat([*frames, whole] if len(whole) else frames, ignore_index=True)
 
     def to_pyg(self) -> Any:
         from torch_geometric.explain import HeteroExplanation as PygHeteroExplanation

@@ -14,6 +14,7 @@ from torch import nn
 from torch_geometric.data import Batch, Data, HeteroData
 
 from ..errors import GlassgraphError
+from ..task import Task
 from .arrays import Array, to_array
 from .graph import Graph, batch_of, private_copy
 from .model import Forward, bind_forward, copy_model
@@ -44,13 +45,13 @@ class Binding:
         self,
         model: nn.Module,
         data: Any,
-        level: str,
-        classifies: bool,
+        task: Task,
         forward: Forward | None,
         output: int | str | None,
         device: torch.device,
         unit: Rescaling = None,
     ) -> None:
+        level, classifies = task.level, task.has_probabilities
         self.level, self.classifies, self.device = level, classifies, device
         self.graphs: Sequence[Any] | None = None if isinstance(data, Data | HeteroData) else _data_set(data)
         if self.graphs is None and level == "graph":
@@ -71,6 +72,7 @@ class Binding:
         self.first = self.reader.traces(first, verify=True)
         self.trace = next(iter(self.first.values()))
         """A trace to ask about the model's architecture."""
+        self.task = Task.named(task, self.trace.outputs.size(1))
         self._any_link = level == "link" and self._answers_any_link()
         self.batches = False
         """Whether the model gives each graph of a batch the answer that it gets alone."""

@@ -79,6 +79,8 @@ class Notebook:
         self.dynamic: str | None = None
         """The first operation that let feature values decide the structure of the computation."""
         self.link_is_replaceable = True
+        self.precision = 0.0
+        """The machine epsilon of the coarsest type that was computed in, if that is below 32 bits."""
         self._token = object()
         self._indices: dict[object, list[Index]] = {}
 

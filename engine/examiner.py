@@ -34,11 +34,9 @@ class _Shelf:
 class Examiner:
     def __init__(self, binding: Binding, indexer: Indexer, class_names: Sequence[str] | None) -> None:
         self.binding, self.indexer, self.settings = binding, indexer, read_settings()
-        outputs = binding.trace.outputs.shape[1]
-        self.is_binary = binding.classifies and outputs == 1
-        count = 2 if self.is_binary else outputs
-        kind = "class" if binding.classifies else "output"
-        self.class_names = [str(n) for n in class_names or (f"{kind} {i}" for i in range(count))]
+        self.task = task = binding.task
+        count = task.target_count(binding.trace.outputs.shape[1])
+        self.class_names = [str(n) for n in class_names or (f"{task.target_noun} {i}" for i in range(count))]
         if len(self.class_names) != count:
             raise GlassgraphError(
                 f"There are {len(self.class_names)} class_names, and the model has {count}."
@@ -68,21 +66,12 @@ class Examiner:
             raise GlassgraphError(
                 f"The model's output for {index!r} is {outputs}. Check its features and weights."
             )
-        binary = self.binding.classifies and len(outputs) == 1
-        predicted = int(outputs[0] > 0) if binary else int(outputs.argmax()) if self.binding.classifies else 0
-        count = 2 if binary else len(outputs)
+        predicted, count = int(self.task.default_targets(outputs)), len(self.class_names)
         chosen = predicted if target is None else self._class(index, target, count)
         rival = None if versus is None else self._class(index, versus, count)
         if rival == chosen:
             raise GlassgraphError(f"`versus` is the explained class itself ({chosen}). Choose another one.")
-        direction = np.zeros(len(outputs), outputs.dtype)
-        if binary:
-            # The one logit already is class 1 against class 0.
-            direction[0] = 1 if chosen else -1
-        else:
-            direction[chosen] = 1
-            if rival is not None:
-                direction[rival] = -1
+        direction = self.task.direction(len(outputs), chosen, rival, outputs.dtype)
         return Question(
             index, place, outputs, chosen, rival, direction, chosen == predicted and rival is None
         )
@@ -93,9 +82,9 @@ class Examiner:
 
     def _class(self, index: Any, choice: int | str, count: int) -> int:
         if not isinstance(choice, str):
-            return whole_number(choice, count, "class" if self.binding.classifies else "output")
+            return whole_number(choice, count, self.task.target_noun)
         if choice not in (names := self.class_names_of(index)):
-            raise unknown("class", choice, names)
+            raise unknown(self.task.target_noun, choice, names)
         return names.index(choice)
 
     def fields(

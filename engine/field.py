@@ -73,6 +73,7 @@ class Field:
         extra_edges: Array = EMPTY,
     ) -> None:
         self.context, self.questions, self.count = context, questions, len(questions)
+        self.task = context.binding.task
         self.perturbed, self.progress = perturbed, progress or (lambda _: None)
         places = [question.place for question in questions]
         self.trace = places[0].trace.replayed if perturbed else places[0].trace
@@ -87,6 +88,8 @@ class Field:
         copies = np.arange(self.count)[:, None] << ROW_BITS
         self.focus: Array = copies | np.array([place.focus for place in places], dtype=np.int64)
         """Targets × explained nodes, as keys."""
+        self.graphs: Array = copies[:, 0] | np.array([place.member for place in places])
+        """Each target's graph, as a key."""
         self._programs: dict[Variant, Program] = {}
         self.nodes, self.edges = self._extent(places, extra_edges)
         self._everything = np.concatenate([self.edges, self.nodes | LOOP])

@@ -40,6 +40,11 @@ class Attribute:
     level: Level
     span: Span
 
+    @property
+    def is_feature(self) -> bool:
+        """Whether it is scored. An integer feature is scored where it turns into real numbers."""
+        return self.name in ("x", "z", "edge_attr")
+
 
 class Graph:
     """Types follow one another in the order of `to_homogeneous`."""

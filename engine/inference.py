@@ -1,9 +1,11 @@
 """What holds whenever the user's model runs: no dropout, no other randomness, and its logits are kept."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..errors import GlassgraphError
@@ -14,6 +16,10 @@ _SQUASHES = frozenset({"softmax", "_softmax", "log_softmax", "_log_softmax", "si
 _AFTER_SQUASH = frozenset(
     "_to_copy _unsafe_view clone contiguous detach exp flatten log reshape squeeze to unsqueeze view".split()
 )
+_EXITS = {
+    **dict.fromkeys([Tensor.numpy, Tensor.__array__, Tensor.__dlpack__], "numpy"),
+    Tensor.tolist: "tolist",
+}
 _LOGITS = "_glassgraph_logits"
 
 
@@ -23,9 +29,25 @@ def logits_of(output: Tensor) -> Tensor:
     return logits
 
 
+class Exits(TorchFunctionMode):
+    """Reports each tensor whose numbers leave PyTorch by a way that no ATen operation shows."""
+
+    def __init__(self, report: Callable[[Tensor, str], None]) -> None:
+        super().__init__()
+        self._report = report
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if (name := _EXITS.get(func)) is not None:
+            self._report(args[0], name)
+        return func(*args, **(kwargs or {}))
+
+
 class Inference(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
+
+    def leaves(self, tensor: Tensor, how: str) -> None:
+        """Is told when the model calls `numpy` or `tolist` on a tensor."""
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         operation = describe(func)

@@ -197,10 +197,10 @@ def _transposed(value: Value) -> Value:
 
 def _matmul(call: Call) -> Value:
     left, right = list(call.arguments.values())[:2]
+    if messages := routing.adjacency_product(call, left, right):
+        return messages
     if not call.notebook.varies(right) and right.dim() == 2 and right.layout is torch.strided:
         return algebra.linear(call.value(left), algebra.constant(right.t()))
-    if routing.is_adjacency(call, left, right):
-        return routing.propagate(call, left, call.value(right))
     return _product(call, call.value(left), call.value(right))
 
 

@@ -16,8 +16,6 @@ from .origins import Endpoints, Origin
 from .tape import Kind, Value
 from .taps import Source
 
-# Other integer attributes, such as relation types, are features only once they are embedded.
-_INTEGER_FEATURES = frozenset({"x", "z", "edge_attr"})
 _VIEWS = frozenset({"slice", "select", "view", "squeeze", "unsqueeze"})
 
 
@@ -144,6 +142,6 @@ class Recorder(Inference):
                 note.origin = Origin(attribute, lambda: origin.entries().unsqueeze(-1).expand(result.shape))
             elif call.operation.pointwise and result.shape == integers.shape:
                 note.origin = origin
-        elif name == "embedding" or attribute.name in _INTEGER_FEATURES:
+        elif name == "embedding" or attribute.is_feature:
             width = self.notebook.graph.tensor(attribute).shape[1:].numel()
             note.value = input_value(Source.embedded(attribute, width, origin.entries(), result.clone()))

@@ -16,7 +16,7 @@ from ..errors import GlassgraphError
 from . import algebra
 from .calls import Notebook
 from .graph import Attribute, Graph, private_copy
-from .inference import Inference, logits_of
+from .inference import Exits, Inference, logits_of
 from .model import Forward, members
 from .origins import Endpoints, origin_of_attribute, origin_of_endpoints
 from .recorder import Recorder, input_value
@@ -97,7 +97,7 @@ class Runner:
         with self._lock, torch.inference_mode():
             data = private_copy(graph.data, self.device)
             self._mark_inputs(notebook, data)
-            with _watching(self.model, notebook), Recorder(notebook):
+            with _watching(self.model, notebook), Recorder(notebook) as recorder, Exits(recorder.leaves):
                 tensors = self._call(data)
             values = {key: notebook.value(tensor) for key, tensor in tensors.items()}
         return Recording(graph, tensors, values, notebook.dynamic, notebook.link_is_replaceable)

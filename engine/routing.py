@@ -237,6 +237,11 @@ def is_adjacency(call: Call, matrix: Tensor, states: Tensor) -> bool:
     return matrix.layout is not torch.strided or call.value(states).axis == 0
 
 
+def adjacency_product(call: Call, left: Tensor, right: Tensor) -> Value | None:
+    """`left @ right` as messages, if one of the two is an adjacency matrix."""
+    return propagate(call, left, call.value(right)) if is_adjacency(call, left, right) else None
+
+
 def propagate(call: Call, matrix: Tensor, states: Value) -> Value:
     """A product with an adjacency matrix, as the messages that it stands for."""
     entries = matrix.to_sparse_coo().coalesce()

@@ -34,6 +34,8 @@ class Scores:
     layer_edge_scores: Any = None
     self_scores: Any = None
     edge_feature_scores: Any = None
+    graph_feature_scores: Any = None
+    """Targets × the features of the whole graph."""
     ledger: dict[str, Array] | None = None
     """Each entry has a number for each target."""
     details: list[dict[str, Any]] = default(default_factory=list)
@@ -63,10 +65,10 @@ def add_inputs(
             scores.node_scores = np.einsum("ij,ij->i", matrix, matrix) if squared else matrix.sum(1)
     if blocks["edge"]:
         scores.edge_feature_scores = _dense(field, field.edges, blocks["edge"], squared)
-    total = np.zeros(field.count)
-    for feed, values in blocks["graph"]:
-        owners = feed.owners if feed.entry_rows is None else feed.owners[feed.entry_rows]
-        total += field.per_target(owners, values.sum(tuple(range(1, values.ndim))))
+    if not blocks["graph"]:
+        return np.zeros(field.count)
+    scores.graph_feature_scores = _dense(field, field.graphs, blocks["graph"], squared)
+    total: Array = scores.graph_feature_scores.sum(1)
     return total
 
 

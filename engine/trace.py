@@ -1,6 +1,6 @@
 """One output of one recording, with the plans that slice it."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from math import prod
 from typing import Any, TypeVar
@@ -121,6 +121,21 @@ class Trace:
                 filled[place] = starts[attribute] + used[attribute]
                 widths[attribute.level] = max(widths[attribute.level], filled[place])
         return {source: starts[source.attribute] for source in sources}, widths
+
+    def column_names(self, level: str, key: Any, given: Sequence[str] | None) -> list[str]:
+        """`given` names the first columns. The others are called after their attribute."""
+        names = list(given or ())
+        blocks = {
+            start: source
+            for source, start in self.columns[0].items()
+            if source.attribute.level == level and source.attribute.span.key == key
+        }
+        for start, source in sorted(blocks.items()):
+            name = source.attribute.name or "embedding"
+            stem = "feature" if name in ("x", "edge_attr") else name
+            for column in range(max(len(names) - start, 0), source.width):
+                names.append(name if source.width == 1 and stem == name else f"{stem} {column}")
+        return names
 
     @cached_property
     def consumers(self) -> dict[Value, list[Value]]:

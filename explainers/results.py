@@ -53,7 +53,7 @@ class _Share(Explanation):
         return Explanation, tuple(getattr(self, own.name) for own in fields(Explanation))
 
 
-for _name in NODE_FIELDS + EDGE_FIELDS:
+for _name in (*NODE_FIELDS, *EDGE_FIELDS, "graph_feature_scores"):
     setattr(_Share, _name, _Part(_name))
 
 
@@ -77,6 +77,11 @@ def explanations(field: Field, scores: Scores, method: str, settings: dict[str, 
         for name, axis in axes.items():
             if (values := getattr(scores, name)) is not None:
                 columns[name] = _checked(values, field, bounds[-1], axis, f"{method}'s {name}"), axis, bounds
+    if scores.graph_feature_scores is not None:
+        table: Any = _checked(
+            scores.graph_feature_scores, field, field.count, 0, f"{method}'s graph features"
+        )
+        columns["graph_feature_scores"] = table.ravel(), 0, list(range(0, table.size + 1, table.shape[1]))
 
     ledgers = {name: amounts.tolist() for name, amounts in (scores.ledger or {}).items()}
     foci, outputs, sizes = focus.tolist(), field.output.tolist(), field.graph.sizes
