@@ -123,3 +123,13 @@ class Task(str):
             return numbers[0] if len(numbers) == 1 and self.kind == "regression" else numbers
         known = int(values) if len(values) == 1 else int(values.argmax()) if values.sum() == 1 else -1
         return known if 0 <= known < count else None
+
+    def truth_of(self, truth: Any, target: int) -> int | float | None:
+        """The part of a `truth` that `answers` is compared with, or None where it has a gap."""
+        if isinstance(truth, list):
+            truth = truth[target] if target < len(truth) else None
+        elif target and not self.picks_class:
+            return None
+        if truth is None or np.isnan(truth):
+            return None
+        return int(truth) if self.has_probabilities else float(truth)
