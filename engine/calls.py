@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -29,6 +29,8 @@ class Operation:
     composite: bool
     pointwise: bool
     random: bool
+    dynamic_shape: bool
+    """Whether the shape of the result depends on the arguments' numbers."""
 
 
 @cache
@@ -48,6 +50,8 @@ def describe(function: Any) -> Operation:
         composite,
         pointwise=any(torch.Tag.pointwise in overload.tags for overload in [function, *overloads]),
         random=torch.Tag.nondeterministic_seeded in function.tags and not composite,
+        dynamic_shape=torch.Tag.dynamic_output_shape in function.tags
+        or name.lstrip("_").startswith("unique"),
     )
 
 
@@ -66,6 +70,8 @@ class Note:
     origin: Origin | None = None
     chosen_by: str | None = None
     """The operation that made these integers out of feature values."""
+    category: Literal["index", "one_hot"] | None = None
+    """Set if they are merely a feature that was stored as a real number."""
     view_of: "Call | None" = None
 
 

@@ -84,5 +84,6 @@ DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "split.Tensor": split,
     "split_with_sizes.default": split_with_sizes,
     "unbind.int": lambda x, dim: [x.select(dim, position) for position in range(x.size(dim))],
+    "where.default": lambda mask: list(mask.nonzero().unbind(1)),
     **recurrent.DECOMPOSITIONS,
 }

@@ -29,7 +29,8 @@ _ALONG = {
 }
 # Their results have the shape of a varying tensor, and none of its numbers.
 SHAPE_ONLY = frozenset(
-    "empty_like full_like new_empty new_full new_ones new_zeros ones_like zeros_like".split()
+    "empty_like full_like new_empty new_full new_ones new_zeros ones_like zeros_like "
+    "_has_compatible_shallow_copy_type is_same_size result_type".split()
 )
 
 

@@ -5,9 +5,10 @@ At that level a module, a function, a method and TorchScript all look the same, 
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from . import algebra, lowering, origins, routing
+from . import algebra, decisions, lowering, origins, routing
 from .calls import Call, Notebook, describe, tensors_in
 from .decompositions import DECOMPOSITIONS
 from .graph import Attribute
@@ -29,14 +30,29 @@ class Recorder(Inference):
     def __init__(self, notebook: Notebook) -> None:
         super().__init__()
         self.notebook = notebook
+        self._excursions = decisions.Excursions(notebook)
+        self._busy = False
+        """Whether it is the recorder that is at work, and not the model."""
+
+    def leaves(self, tensor: Tensor, how: str) -> None:
+        if not self._busy:
+            self._excursions.leave(tensor, how)
 
     def run(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        was_busy, self._busy = self._busy, True
+        try:
+            result = self._record(func, args, kwargs)
+        finally:
+            self._busy = was_busy
+        if func is torch.ops.aten.lift_fresh.default and not was_busy:
+            self._excursions.enter(result)
+        return result
+
+    def _record(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         notebook, operation = self.notebook, describe(func)
         notes = [note for tensor in tensors_in((*args, *kwargs.values())) if (note := notebook.read(tensor))]
         if not notes and operation.name not in _VIEWS:
             return func(*args, **kwargs)
-        for note in notes:
-            notebook.dynamic = notebook.dynamic or note.chosen_by
         arguments = operation.defaults | dict(zip(operation.defaults, args, strict=False)) | kwargs
         call = Call(notebook, operation, arguments)
         varies = any(note.value and note.value.varies for note in notes)
@@ -54,11 +70,14 @@ class Recorder(Inference):
         if operation.in_place:
             self._preserve(call.first, varies)
         call.result = func(*args, **kwargs)
-        origin = self._follow(call, func, args, kwargs)
+        self._follow(call, func, args, kwargs)
         if varies:
-            self._write(call, origin)
+            decisions.watch_varying(call)
+            self._write(call)
         else:
             self._watch_constants(call)
+        if operation.name not in lowering.SHAPE_ONLY:
+            decisions.watch_integers(call, varies)
         if operation.name in _VIEWS and not operation.in_place and call.first.is_floating_point():
             notebook.note(call.result).view_of = Call(notebook, operation, arguments, call.first)
         return call.result
@@ -74,31 +93,25 @@ class Recorder(Inference):
         note.origin = None
         note.value = value if needed else None
 
-    def _follow(self, call: Call, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Origin | None:
+    def _follow(self, call: Call, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Passes origins on through moves and casts."""
         notebook, name = self.notebook, call.operation.name
         if (name not in origins.MOVES and name not in origins.CASTS) or call.operation.in_place:
-            return None
+            return
         known = [notebook.origin(tensor) for tensor in tensors_in(args[:1])]
         if not any(known):
-            return None
+            return
         single = isinstance(call.result, Tensor)
         for part, tensor in enumerate([call.result] if single else call.result):
             moved = name in origins.MOVES
             origin = origins.moved(func, args, kwargs, known, None if single else part) if moved else known[0]
             notebook.note(tensor).origin = origin
-        return origin
 
-    def _write(self, call: Call, origin: Origin | None) -> None:
+    def _write(self, call: Call) -> None:
         notebook, name, result = self.notebook, call.operation.name, call.result
-        if not isinstance(result, Tensor | tuple | list):
-            notebook.freeze(name)
-            return
         single = isinstance(result, Tensor)
         for part, tensor in enumerate(tensors_in([result])):
-            if not tensor.is_floating_point() and tensor.dtype.itemsize > 1:
-                # Numbers that were whole all along are an integer feature; any others are a decision.
-                notebook.note(tensor).chosen_by = None if origin else notebook.place(name)
+            if decisions.is_whole(tensor):
                 continue
             lower = lowering.LOWERINGS.get(name) if part == 0 else None
             value = (lower and lower(call)) or lowering.generic(call, None if single else part)
