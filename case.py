@@ -392,9 +392,9 @@ class Case:
 
         if fit not in get_args(Fit):
             raise unknown("`fit`", fit, get_args(Fit))
-        column = None if self.is_classification else question.target
+        column = None if self.task.picks_class else question.target
         key = (kind, fit, depth, column, question.place.trace.node_type)
         label = self.label if fit == "labels" else None
         return self._examiner.keep(
-            key, lambda: kind(*examples(self._examiner, question, label), self.is_classification, depth)
+            key, lambda: kind(*examples(self._examiner, question, label), self.task, column, depth)
         )

@@ -34,16 +34,16 @@ def examples(
     held_out = examiner.sample("test", _MOST, 0, like) if "test" in splits else everything[::4]
     unseen = set(examiner.indexer.indices("test") if "test" in splits else held_out)
     pool = examiner.sample("train", _MOST, 0, like) if label and "train" in splits else everything
-    classifies = examiner.binding.classifies
+    task = examiner.task
 
     def gather(indices: list[Any]) -> Examples:
-        indices = [index for index in indices if not label or label(index) is not None]
+        if label:
+            known = {index: task.truth_of(label(index), like.target) for index in indices}
+            indices = [index for index in indices if known[index] is not None]
         questions = examiner.questions(indices, None, None)
-        network = np.array([q.target if classifies else q.outputs[like.target] for q in questions])
-        goals = np.array([label(index) for index in indices]) if label else network
-        return Examples(
-            [q.place for q in questions], goals[:, like.target] if goals.ndim > 1 else goals, network
-        )
+        network = np.array([task.answers(question.outputs, like.target) for question in questions])
+        goals = np.array([known[index] for index in indices]) if label else network
+        return Examples([question.place for question in questions], goals, network)
 
     train = gather([index for index in pool if index not in unseen][:_MOST])
     if not train.places:

@@ -18,12 +18,13 @@ from ..engine.binding import Target
 from ..engine.graph import Graph
 from ..engine.trace import Trace
 from ..errors import GlassgraphError
+from ..task import Task
 from .examples import Examples
 
 
 @dataclass(frozen=True)
 class Quality:
-    """On held-out targets: accuracy for classes, and R² for values."""
+    """On held-out targets: accuracy for classes and labels, and R² for values."""
 
     score: float | None
     """Against what the model was fitted to."""
@@ -38,6 +39,7 @@ class LinearExplanation:
 
     target: int
     prediction: int | float
+    """A class, or 1 or 0 for the label `target`, or the value `target`."""
     output: float
     bias: float
     nodes: Tensor
@@ -100,10 +102,15 @@ class Propagation:
 
 
 class _Intrinsic:
-    """Subclasses say how node rows are mixed into inputs, and which estimator is fitted."""
+    """Subclasses say how node rows are mixed into inputs, and which estimator is fitted.
 
-    def __init__(self, train: Examples, held_out: Examples, classifies: bool, depth: int) -> None:
-        self.classifies, self.depth = classifies, depth
+    Where the network has independent labels or values, the model is fitted to the one in `column`.
+    """
+
+    def __init__(
+        self, train: Examples, held_out: Examples, task: Task, column: int | None, depth: int
+    ) -> None:
+        self.task, self.column, self.depth = task, column, depth
         self._propagations: dict[Trace, Propagation] = {}
         self.estimator = self._fit(self._inputs(train.places), train.goals)
         scores: list[float | None] = [None, None]
@@ -153,15 +160,14 @@ class LinearModel(_Intrinsic):
     def _fit(self, inputs: Any, goals: Array) -> Any:
         from sklearn.linear_model import LogisticRegression, Ridge
 
-        if self.classifies and len(np.unique(goals)) < 2:
-            raise GlassgraphError(
-                "A linear model needs examples of two classes or more. Try the other `fit`."
-            )
+        if self.task.has_probabilities and len(np.unique(goals)) < 2:
+            wanted = "of two classes or more" if self.task.picks_class else "with and without this label"
+            raise GlassgraphError(f"A linear model needs examples {wanted}. Try the other `fit`.")
         # The penalty follows the size of the inputs, so that their unit does not matter.
         penalty = 0.01 * inputs.multiply(inputs).sum() / inputs.shape[0] or 1.0
         estimator = (
             LogisticRegression(C=1 / penalty, max_iter=1000)
-            if self.classifies
+            if self.task.has_probabilities
             else Ridge(penalty / 10, tol=1e-8)
         )
         return estimator.fit(inputs, goals)
@@ -169,8 +175,11 @@ class LinearModel(_Intrinsic):
     def explain(self, place: Target, target: int | None) -> LinearExplanation:
         prediction = self.estimator.predict(self._inputs([place]))[0].item()
         weights, biases = np.atleast_2d(self.estimator.coef_), np.atleast_1d(self.estimator.intercept_)
-        row, target = 0, (prediction if self.classifies else 0) if target is None else target
-        if self.classifies:
+        row = 0
+        if self.column is not None:
+            target = self.column
+        else:
+            target = prediction if target is None else target
             if target not in self.estimator.classes_:
                 raise GlassgraphError(
                     f"The linear model saw no example of class {target}. Choose another class."
@@ -205,7 +214,7 @@ class DecisionTree(_Intrinsic):
     def _fit(self, inputs: Any, goals: Array) -> Any:
         from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-        kind = DecisionTreeClassifier if self.classifies else DecisionTreeRegressor
+        kind = DecisionTreeClassifier if self.task.has_probabilities else DecisionTreeRegressor
         return kind(max_depth=self.depth, min_samples_leaf=2, random_state=0).fit(inputs, goals)
 
     def explain(self, place: Target) -> TreePath:

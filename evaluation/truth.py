@@ -8,31 +8,48 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from ..engine.arrays import Array, to_array
+from ..engine.field import Field
 from ..engine.removal import Items
 from .curves import local_ids
 from .ranks import auroc
 
 
-def true_items(items: Items, graph: Any) -> Array | None:
-    """Right answers × items: flags, or one row of real shares. From `node_truth` and `edge_truth`."""
+def true_items(items: Items, graph: Any, is_chosen: bool = True) -> Array | None:
+    """Right answers × items: flags, or one row of real shares. From `node_truth` and `edge_truth`.
+
+    With several labels or values, marks count if they have a column for each, or if the user chose one.
+    """
     field = items.field
     if field.graph.typed or items.over == "features":
         return None
     nodes, edges = local_ids(field)
-    marked = to_array(graph.edge_truth).ravel()[edges] > 0 if "edge_truth" in graph else None
+    node_count, edge_count = field.graph.sizes[field.questions[0].place.member]
+    on_nodes = _marks(field, graph.get("node_truth"), node_count, is_chosen)
+    on_edges = _marks(field, graph.get("edge_truth"), edge_count, is_chosen)
+    marked = None if on_edges is None else on_edges[edges] > 0
     if marked is not None and field.focus.size:
         marked &= _joined_to_focus(items, marked)
     if items.over == "edges":
         return None if marked is None else np.bincount(items.of_element, marked, items.count)[None] > 0
-    if "node_truth" not in graph:
+    if on_nodes is None:
         return None
-    options = graph.get("node_truth_options", to_array(graph.node_truth).reshape(1, -1))
+    options = graph.get("node_truth_options", on_nodes[None])
     truth = np.asarray(options)[:, nodes]
     if not np.isin(options, (0, 1)).all():
         return truth
     if marked is not None and field.focus.size:
         truth = truth * np.isin(np.arange(len(nodes)), field.edge_index[:, marked])
     return truth > 0
+
+
+def _marks(field: Field, given: Any, count: int, is_chosen: bool) -> Array | None:
+    """One for each of a graph's `count` nodes or edges, if they are about the explained output."""
+    if given is None:
+        return None
+    marks, columns = to_array(given), 1 if field.task.picks_class else field.outputs.shape[1]
+    if marks.shape == (count, columns):
+        return marks[:, field.questions[0].target if columns > 1 else 0]
+    return marks.ravel() if marks.size == count and (is_chosen or columns == 1) else None
 
 
 def _joined_to_focus(items: Items, marked: Array) -> Array:

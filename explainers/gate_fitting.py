@@ -114,7 +114,7 @@ def fit_gates(examiner: Examiner, node_type: str | None, settings: GateSettings,
     runs = _Runs(affordable(examiner.settings.memory_mb * 2**20))
     validation = [part for lesson in held_out for part in lesson]
     seen = torch.cat([run.original for lesson in training[:_SEEN] for run in runs(lesson)])
-    likeness, gates = Likeness(seen, examiner.binding.classifies), Gates.untrained(trace, generator)
+    likeness, gates = Likeness.of(seen, examiner.task), Gates.untrained(trace, generator)
     best = checkpoint = _examine(gates, runs(validation), likeness)
     with trace.device:
         weights = [tensor.requires_grad_() for tensor in gates.tensors.values()]

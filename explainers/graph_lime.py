@@ -8,7 +8,6 @@ from torch import Tensor
 from ..engine.arrays import Array, distinct, to_array, to_tensor
 from ..engine.copies import capacity
 from ..engine.field import Field
-from ..engine.outputs import class_logits
 from ..engine.scores import Scores, on_explained_node
 from ..engine.trace import Trace
 from ..errors import GlassgraphError
@@ -86,8 +85,10 @@ def graph_lime(field: Field, settings: GraphLimeSettings) -> Scores:
     rows = _neighbourhood(field, settings)
     features = _features(field, to_tensor(rows, field.device))
     outputs = field.trace.outputs[torch.from_numpy(rows)].to(features)
-    if field.context.binding.classifies:
-        outputs = class_logits(outputs).softmax(1)
+    if field.task.has_probabilities:
+        outputs = field.task.probabilities(outputs)
+    if not field.task.picks_class:
+        outputs = outputs[:, field.direction[0] != 0]
     distances = (outputs[:, None] - outputs).square().sum(2)
     goal = _normalised(torch.expm1(-distances / (0.2 * outputs.size(1)))[None])[0]
 

@@ -14,7 +14,7 @@ from .objectives import likeness_of
 
 def _on_kept_path(field: Field, kept: Array) -> Array:
     """The kept messages from which kept messages, and nodes' own states, lead on to the output."""
-    if field.trace.level == "graph":
+    if not field.task.is_about_nodes:
         return kept
     on_path, needed = np.zeros_like(kept), np.zeros(len(field.nodes), dtype=bool)
     needed[field.nodes.searchsorted(field.focus.ravel())] = True

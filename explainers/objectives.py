@@ -1,7 +1,9 @@
 """What a learned mask should preserve."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -9,18 +11,21 @@ from torch.nn import functional
 from torch.optim.adam import adam as adam_step
 
 from ..engine.field import Field
-from ..engine.outputs import class_logits
+from ..task import Task
 
 _USUAL_MARGIN, _REGRESSION_SHARPNESS, _LARGEST_BOOST = 6.0, 10.0, 30.0
 
 
 def prediction_loss(field: Field, outputs: Tensor) -> Tensor:
-    """For outputs of … × targets × columns: low where each target's class wins, or its value stays."""
-    if not field.context.binding.classifies:
-        return (field.explained(outputs) - torch.from_numpy(field.output).to(field.device)).square()
-    if outputs.size(-1) > 1 and field.questions[0].versus is None:
+    """For outputs of … × targets × columns: low where each class wins, or each label or value stays."""
+    task, original = field.task, torch.from_numpy(field.output).to(field.device)
+    if not task.has_probabilities:
+        return (field.explained(outputs) - original).square()
+    if task.kind == "binary" or field.questions[0].versus is not None:
+        return functional.softplus(-field.explained(outputs))
+    if task.picks_class:
         return -field.explained(outputs.log_softmax(-1))
-    return functional.softplus(-field.explained(outputs))
+    return functional.softplus(field.explained(outputs) * torch.where(original > 0, -1, 1))
 
 
 def mask_penalty_slope(logits: Tensor, size: Tensor, entropy: Tensor) -> Tensor:
@@ -37,60 +42,123 @@ def adam(weights: Tensor, rate: float) -> Callable[[Tensor], None]:
     return lambda slope: adam_step([weights], [slope], [mean], [square], [], [count], **options)
 
 
-class Likeness:
-    """How close a masked model's outputs are to the original's, on the scale of outputs that were `seen`."""
+def output_variance(seen: Tensor) -> Tensor:
+    """For each column of outputs. One that never varies is measured by its size."""
+    variance = seen.var(0, correction=0)
+    return torch.where(variance > 0, variance, seen.square().mean(0).clamp(min=1e-12))
 
-    def __init__(self, seen: Tensor, classifies: bool) -> None:
-        self._classifies = classifies
-        if classifies:
-            logits = class_logits(seen)
-            counts = torch.bincount(logits.argmax(1), minlength=logits.size(1))
-            self._commonest, most = int(counts.argmax()), int(counts.max())
-            self._boost = min(max(most / max(len(seen) - most, 1), 1), _LARGEST_BOOST)
-            # The classes of an unsure model flip at almost no divergence, so it is made as sure as others.
-            best, second = logits.topk(2).values.unbind(1)
-            self._sharpness = float((_USUAL_MARGIN / (best - second).median()).nan_to_num(1, 1).clamp(1, 100))
-        else:
-            variance = seen.var(0, correction=0)
-            self._variance = torch.where(variance > 0, variance, seen.square().mean(0).clamp(min=1e-12))
+
+class Likeness(ABC):
+    """How close a masked model's outputs are to the original's, on the scale of outputs that were seen.
+
+    A model gives one answer if it picks a class, and otherwise one for each label or value.
+    """
+
+    _asked: Tensor | None = None
+
+    @staticmethod
+    def of(seen: Tensor, task: Task) -> "Likeness":
+        return _OfClasses(seen, task) if task.has_probabilities else _OfValues(seen)
+
+    def only(self, asked: Tensor) -> Self:
+        """The same, but for the answers that `asked` flags in each target's row."""
+        narrowed = copy(self)
+        narrowed._asked = asked
+        return narrowed
+
+    @abstractmethod
+    def _divergences(self, original: Tensor, masked: Tensor) -> Tensor:
+        """One for each answer."""
+
+    @abstractmethod
+    def _same(self, original: Tensor, masked: Tensor) -> Tensor:
+        """A flag for each answer."""
+
+    def _weights(self, original: Tensor) -> Tensor | float:
+        return 1.0
+
+    def _mean(self, each: Tensor) -> Tensor:
+        if self._asked is None:
+            return each.mean(-1)
+        asked = self._asked.to(each.device)
+        return each.where(asked, 0).sum(-1) / asked.sum(-1)
 
     def divergence(self, original: Tensor, masked: Tensor) -> Tensor:
-        """KL(original ‖ masked) for each target, or a multiple of the squared error over the variance."""
-        if not self._classifies:
-            return ((masked - original).square() / self._variance.to(masked.device)).mean(
-                -1
-            ) * _REGRESSION_SHARPNESS
-        # A logit of −∞ stands for a class that this example does not have.
-        ours, theirs = (
-            (class_logits(outputs).clamp(min=-1e6) * self._sharpness).log_softmax(-1)
-            for outputs in (masked, original)
-        )
-        return (theirs.exp() * (theirs - ours)).sum(-1)
+        return self._mean(self._divergences(original, masked))
 
     def excess(self, original: Tensor, masked: Tensor, tolerance: float) -> Tensor:
-        """The divergence past the tolerance. However common one class is, the others weigh half in all."""
-        excess = (self.divergence(original, masked) - tolerance).relu()
-        if not self._classifies:
-            return excess
-        return torch.where(class_logits(original).argmax(-1) == self._commonest, excess, excess * self._boost)
+        """The divergence past the tolerance, which each answer has to meet by itself."""
+        return self._mean((self._divergences(original, masked) - tolerance).relu() * self._weights(original))
 
     def agrees(self, original: Tensor, masked: Tensor) -> Tensor:
-        """The same class; or a value within a quarter of the outputs' standard deviation."""
-        if self._classifies:
-            return class_logits(original).argmax(-1) == class_logits(masked).argmax(-1)
-        return self.divergence(original, masked) <= _REGRESSION_SHARPNESS / 16
+        return self._mean((~self._same(original, masked)).float()) == 0
 
     def agreement(self, original: Tensor, masked: Tensor) -> float:
-        """The share that agrees; or that share outside the commonest class, if that is lower."""
-        agrees = self.agrees(original, masked).float()
-        rarer = agrees[class_logits(original).argmax(-1) != self._commonest] if self._classifies else agrees
-        return float(min(agrees.mean(), rarer.mean() if len(rarer) else 1))
+        """The share of targets that agree, for the label or value on which that share is lowest."""
+        return float(self._same(original, masked).float().mean(0).min())
+
+
+class _OfValues(Likeness):
+    def __init__(self, seen: Tensor) -> None:
+        self._variance = output_variance(seen)
+
+    def _divergences(self, original: Tensor, masked: Tensor) -> Tensor:
+        """A multiple of the squared error over the variance."""
+        return (masked - original).square() / self._variance.to(masked.device) * _REGRESSION_SHARPNESS
+
+    def _same(self, original: Tensor, masked: Tensor) -> Tensor:
+        """Within a quarter of the outputs' standard deviation."""
+        return self._divergences(original, masked) <= _REGRESSION_SHARPNESS / 16
+
+
+class _OfClasses(Likeness):
+    """Each independent label is a choice of its own, between the two classes no and yes."""
+
+    def __init__(self, seen: Tensor, task: Task) -> None:
+        self._task = task
+        logits = self._logits(seen)
+        counts = functional.one_hot(logits.argmax(-1), logits.size(-1)).sum(0)
+        most, self._commonest = counts.max(-1)
+        self._boost = (most / (len(seen) - most).clamp(min=1)).clamp(1, _LARGEST_BOOST)
+        # The classes of an unsure model flip at almost no divergence, so it is made as sure as others.
+        best, second = logits.topk(2).values.unbind(-1)
+        margins = (best - second).cpu().median(0).values
+        self._sharpness = (_USUAL_MARGIN / margins).nan_to_num(1, 1).clamp(1, 100)[:, None]
+
+    def _logits(self, outputs: Tensor) -> Tensor:
+        """… × answers × classes. A logit of −∞ stands for a class that this example does not have."""
+        outputs = outputs.clamp(min=-1e6)
+        if self._task.picks_class:
+            return self._task.by_target(outputs)[..., None, :]
+        return functional.pad(outputs[..., None], (1, 0))
+
+    def _divergences(self, original: Tensor, masked: Tensor) -> Tensor:
+        """KL(original ‖ masked)."""
+        sharpness = self._sharpness.to(masked.device)
+        ours, theirs = ((self._logits(outputs) * sharpness).log_softmax(-1) for outputs in (masked, original))
+        return (theirs.exp() * (theirs - ours)).sum(-1)
+
+    def _same(self, original: Tensor, masked: Tensor) -> Tensor:
+        return self._logits(original).argmax(-1) == self._logits(masked).argmax(-1)
+
+    def _is_rare(self, original: Tensor) -> Tensor:
+        return self._logits(original).argmax(-1) != self._commonest.to(original.device)
+
+    def _weights(self, original: Tensor) -> Tensor:
+        """However common one class is, the others weigh half in all."""
+        return torch.where(self._is_rare(original), self._boost.to(original.device), 1)
+
+    def agreement(self, original: Tensor, masked: Tensor) -> float:
+        """The answers outside the commonest class also have to agree by themselves."""
+        rarer = self._same(original, masked)[self._is_rare(original)].float()
+        return min(super().agreement(original, masked), float(rarer.mean()) if len(rarer) else 1)
 
 
 def likeness_of(field: Field) -> Likeness:
+    """Of the class; or of the labels or values that are explained, since the others are other questions."""
     context, node_type = field.context, field.trace.node_type
-
-    def make() -> Likeness:
-        return Likeness(torch.from_numpy(context.usual_outputs(node_type)), context.binding.classifies)
-
-    return context.keep((Likeness, node_type), make)
+    likeness = context.keep(
+        (Likeness, node_type),
+        lambda: Likeness.of(torch.from_numpy(context.usual_outputs(node_type)), field.task),
+    )
+    return likeness if field.task.picks_class else likeness.only(field.direction != 0)

@@ -1,5 +1,7 @@
 """PGExplainer: a small network, trained once for the case, that scores an edge from its ends' embeddings."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from pydantic import Field as setting
@@ -127,9 +129,13 @@ def _train(field: Field, settings: PgSettings) -> list[Tensor]:
 )
 def pg_explainer(field: Field, settings: PgSettings) -> Scores:
     question = field.questions[0]
+    if not field.task.picks_class:
+        # The network is not told which label an example asks about, so each label gets one of its own.
+        question = replace(question, is_prediction=False)
     goal = None if question.is_prediction else (question.target, question.versus)
     network = field.context.keep(
-        ("pg_explainer", settings, goal, field.trace.node_type), lambda: _train(field, settings)
+        ("pg_explainer", settings, goal, field.trace.node_type),
+        lambda: _train(Field(field.context, [question], perturbed=True, progress=field.progress), settings),
     )
     edges = _Edges(field, settings.paired)
     with torch.inference_mode():

@@ -12,7 +12,7 @@ from ..engine.arrays import Array, to_array
 from ..engine.field import Progress
 from ..errors import GlassgraphError
 from ..explanation import Explanation
-from . import needs
+from . import needs, targets
 from .estimates import interval, mean, share
 from .report import Chart, Report
 from .sampling import SampleSettings, explain_all, sample
@@ -25,6 +25,7 @@ _SAME = 1e-6
 
 class ContributionSettings(SampleSettings):
     norm: Literal["l1", "l2"] = setting("l1", description="The norm that makes a node's contribution value.")
+    target: targets.Target = None
 
 
 def contribution_values(
@@ -51,8 +52,8 @@ def ranks_first(own: Any, highest: Any) -> Any:
 
 
 def _work(case: Case, settings: ContributionSettings, indices: list[Any], progress: Progress) -> pd.DataFrame:
-    groups, selves = [], []
-    for explanation, values in contribution_values(case, indices, settings.norm, progress):
+    groups, selves, target = [], [], targets.chosen(case, settings.target)
+    for explanation, values in contribution_values(case, indices, settings.norm, progress, target=target):
         groups.append(values)
         selves.append(own_position(explanation))
     # All groups lie end to end, so that each statistic is one pass.
@@ -132,7 +133,7 @@ def _conclude(case: Case, settings: ContributionSettings, parts: list[pd.DataFra
         )
     tables = {"ratios": ratios, "standing": shares, "intervals": spread}
     return Report(
-        findings,
+        findings + targets.described(case, settings.target),
         {name: pd.DataFrame(rows) for name, rows in tables.items()} | {"nodes": nodes},
         [
             Chart("bars", "The node against its group", "ratios", "of", "ratio"),

@@ -14,7 +14,7 @@ from ..engine.arrays import Array, to_array
 from ..engine.field import Progress
 from ..errors import GlassgraphError
 from ..explanation import Explanation
-from . import needs
+from . import needs, targets
 from .estimates import interval, share
 from .report import Chart, Report
 from .sampling import Count, SampleSettings, draw, explain_all, pool, stage
@@ -28,6 +28,7 @@ class UsageSettings(SampleSettings):
     method: Literal["graphmask", "graphmask_direct", "erasure"] = setting(
         "graphmask", description="What decides which messages stay."
     )
+    target: targets.Target = None
 
 
 def _has(case: Case, attribute: str) -> bool:
@@ -50,7 +51,9 @@ def _items(case: Case, settings: UsageSettings) -> list[Any]:
     sentences = [list(words) for _, words in groupby(indices, lambda index: index[0])]
     arguments: list[Any] = []
     for position in np.random.default_rng(settings.seed).permutation(len(sentences)):
-        arguments += compress(sentences[position], case.predict_many(sentences[position]).argmax(1).tolist())
+        arguments += compress(
+            sentences[position], case.task.default_targets(to_array(case.predict_many(sentences[position])))
+        )
         if len(arguments) >= settings.count:
             break
     if not arguments:
@@ -98,13 +101,13 @@ def _messages(case: Case, explanation: Explanation, graph: Any) -> dict[str, Arr
 def _work(
     case: Case, settings: UsageSettings, indices: list[Any], progress: Progress
 ) -> dict[str, pd.DataFrame]:
+    target = targets.chosen(case, settings.target)
     if settings.method == "graphmask" and not case.has_gates:
         case.explain(indices[0], "graphmask", progress=stage(progress, 0, 0.9))
         progress = stage(progress, 0.9, 1)
     columns, examples, roles = [], [], _labels_roles(case)
-    for index, explanation in zip(
-        indices, explain_all(case, indices, settings.method, progress), strict=True
-    ):
+    found = explain_all(case, indices, settings.method, progress, target=target)
+    for index, explanation in zip(indices, found, strict=True):
         graph = case.graph(index)
         columns.append(own := _messages(case, explanation, graph))
         example = {
@@ -116,7 +119,7 @@ def _work(
         if roles:
             example["distance"] = _distance(graph, explanation.focus[0])
         if (
-            case.level == "graph"
+            not case.task.is_about_nodes
             and (truth := graph.get("edge_truth")) is not None
             and truth.dim() == 1
             and truth.any()
@@ -145,7 +148,7 @@ def _kept(rows: pd.DataFrame) -> str:
     return f"{rows['kept'].sum() / max(rows['messages'].sum(), 1):.1%}"
 
 
-def _conclude(case: Case, _: UsageSettings, parts: list[dict[str, pd.DataFrame]]) -> Report:
+def _conclude(case: Case, settings: UsageSettings, parts: list[dict[str, pd.DataFrame]]) -> Report:
     counts, examples = (
         pd.concat([part[name] for part in parts], ignore_index=True) for name in ("counts", "examples")
     )
@@ -201,7 +204,7 @@ def _conclude(case: Case, _: UsageSettings, parts: list[dict[str, pd.DataFrame]]
         )
     tables["examples"] = examples.sort_values("agrees", kind="stable", ignore_index=True)
     behind["examples"] = [[index] for index in tables["examples"]["index"]]
-    return Report(findings, tables, charts, behind)
+    return Report(findings + targets.described(case, settings.target), tables, charts, behind)
 
 
 GATE_USAGE = Study(

@@ -14,7 +14,7 @@ from ..engine.arrays import Array, to_array
 from ..engine.field import Progress
 from ..errors import GlassgraphError
 from ..evaluation.ranks import rank_correlation
-from . import needs, variants
+from . import needs, targets, variants
 from .contributions import ContributionSettings, contribution_values, own_position, ranks_first
 from .estimates import interval, mean, share
 from .report import Chart, Report
@@ -35,9 +35,11 @@ def _ratios(values: Array) -> Array:
 
 
 def _work(case: Case, settings: ContributionSettings, indices: list[Any], progress: Progress) -> pd.DataFrame:
+    asked = targets.chosen(case, settings.target)
+    found = contribution_values(case, indices, settings.norm, stage(progress, 0, 0.35), target=asked)
     trained = {
         explanation.index: (explanation.target, own_position(explanation), _ratios(values))
-        for explanation, values in contribution_values(case, indices, settings.norm, stage(progress, 0, 0.35))
+        for explanation, values in found
     }
     by_class = defaultdict(list)
     untrained: dict[Any, Array] = {}
@@ -67,7 +69,7 @@ def _work(case: Case, settings: ContributionSettings, indices: list[Any], progre
     return pd.DataFrame(rows)
 
 
-def _ring(case: Case, norm: str) -> pd.DataFrame:
+def _ring(case: Case, settings: ContributionSettings) -> pd.DataFrame:
     """The model on a ring of alike nodes, each joined to its four nearest. A GCN's ratios there are Â^L."""
     trace = needs.trace_of(case)
     depth, graph = trace.depth, trace.graph
@@ -90,7 +92,11 @@ def _ring(case: Case, norm: str) -> pd.DataFrame:
     except (RuntimeError, IndexError) as error:
         raise GlassgraphError(f"the model does not run on another graph ({error}).") from error
     [(explanation, values)] = contribution_values(
-        synthetic, [(0, 0) if is_listed else 0], norm, lambda _: None
+        synthetic,
+        [(0, 0) if is_listed else 0],
+        settings.norm,
+        lambda _: None,
+        target=targets.chosen(case, settings.target),
     )
     if not values.any():
         raise GlassgraphError("no feature contributes there.")
@@ -135,7 +141,7 @@ def _conclude(case: Case, settings: ContributionSettings, parts: list[pd.DataFra
         ),
     ]
     try:
-        tables["ring"] = ring = _ring(case, settings.norm)
+        tables["ring"] = ring = _ring(case, settings)
         miss = np.ptp(ring["ratio"].to_numpy().reshape(2, -1), axis=0).max()
         outcome = "equal the prediction" if miss < 1e-5 else f"differ from the prediction by up to {miss:.3f}"
         findings.append(f"On a ring of identical nodes, this model's ratios {outcome}.")
@@ -148,7 +154,7 @@ def _conclude(case: Case, settings: ContributionSettings, parts: list[pd.DataFra
         "first": [list(nodes["index"][nodes[f"{kind}_first"] == 1]) for kind in _KINDS],
         "nodes": [[index] for index in nodes["index"]],
     }
-    return Report(findings, tables, charts, behind)
+    return Report(findings + targets.described(case, settings.target), tables, charts, behind)
 
 
 LATENT_ATTENTION = Study(

@@ -7,18 +7,19 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+import torch
 
 from ..case import Case
 from ..engine.arrays import Array, to_array
 from ..engine.field import Progress
 from ..engine.masking import Over
-from ..engine.outputs import winning_classes
 from ..engine.removal import Removal
 from ..errors import GlassgraphError
 from ..evaluation.curves import Trial
 from ..evaluation.ranks import midranks, rank_correlation
 from ..evaluation.truth import true_items, truth_scores
 from ..evaluation.verdict import is_seeded, reseeded
+from ..explainers.objectives import output_variance
 from ..explanation import Explanation
 
 POINTS = 21
@@ -38,30 +39,43 @@ class Entrant:
     settings: dict[str, Any] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Rules:
+    """What is the same for every entrant and every prediction."""
+
+    over: Over
+    removal: Removal
+    keep: float
+    seed: int
+    takes_turns: bool
+    """Whether the predictions are about different labels or values. Values then count in deviations."""
+
+
 class Examination:
     """One prediction, with the baselines that every entrant is measured against."""
 
-    def __init__(
-        self, case: Case, index: Any, over: Over, removal: Removal, keep: float, seed: int, pulse: Progress
-    ) -> None:
+    def __init__(self, case: Case, index: Any, target: int | None, rules: Rules, pulse: Progress) -> None:
         self.case, self.index, self._pulse = case, index, pulse
-        view = case.field(index, perturbed=True)
+        view = case.field(index, target, perturbed=True)
         view.progress = pulse
-        self.trial = trial = Trial(view, over, removal, POINTS, seed)
+        self.trial = trial = Trial(view, rules.over, rules.removal, POINTS, rules.seed)
         self._question = view.questions[0]
-        self._top = max(round(keep * trial.count), 1)
+        self._top = max(round(rules.keep * trial.count), 1)
         self._random = trial.random_sweeps(RANDOM_ORDERS).merits.mean(0)
         structure = trial.structure()
         self._structure = (
             math.nan if structure is None else trial.sweeps(trial.ranks(structure)[None]).merits[0, 0]
         )
         self._ranked: dict[str, Array] = {}
-        truth = true_items(trial.items, case.graph(index))
+        self._unit = 1.0
+        if rules.takes_turns and not case.task.has_probabilities:
+            seen = torch.from_numpy(view.context.usual_outputs(view.trace.node_type))
+            self._unit = float(output_variance(seen)[self._question.target].sqrt()) or 1.0
+        truth = true_items(trial.items, case.graph(index), is_chosen=not rules.takes_turns)
         self._truth = None if truth is None else truth[:, trial.ranked]
 
     def explain(self, entrant: Entrant, case: Case | None = None, **changes: Any) -> Explanation:
-        given = {"target": self._question.target} if case else {}
-        keywords = given | entrant.settings | changes
+        keywords = {"target": self._question.target} | entrant.settings | changes
         result: Explanation = (
             (case or self.case).explain(self.index, entrant.method, progress=self._pulse, **keywords).flat
         )
@@ -99,11 +113,13 @@ class Examination:
         deletion, insertion = merits - self._random
         kept = np.stack([ranks >= self._top, ranks < self._top])
         outputs = trial.outputs(2, lambda chunk: kept[chunk])
-        if self.case.is_classification:
-            changes, scale = winning_classes(outputs) != question.target, 1.0
+        task = self.case.task
+        answers = task.answers(outputs, question.target)
+        if task.has_probabilities:
+            changes, scale = answers != task.answers(question.outputs, question.target), 1.0
         else:
-            changes, scale = abs(outputs @ question.direction - trial.ends[0]), np.ptp(trial.ends)
-        return {
+            changes, scale = abs(answers - trial.ends[0]), np.ptp(trial.ends)
+        measures = {
             "deletion_gain": deletion,
             "insertion_gain": insertion,
             "over_structure": merits[0] - self._structure,
@@ -111,18 +127,19 @@ class Examination:
             "fidelity_minus": float(changes[1]),
             "scale": scale,
         }
+        return {name: value / self._unit for name, value in measures.items()}
 
     def _against_truth(self, entrant: Entrant, explanation: Explanation) -> dict[str, float]:
         if self._truth is None or not self._truth.any():
             return {}
-        label = self.case.label(self.index) if self.case.is_classification else None
+        label = self.case.label(self.index) if self.case.task.picks_class else None
         # The marks are the causes of the true class, whichever class the model chose.
         if label not in (None, explanation.target):
             explanation = self.explain(entrant, target=label)
         return truth_scores(self.trial.scores(explanation), self._truth)
 
     def _focus(self, entrant: Entrant, importance: Array) -> dict[str, float]:
-        if not self.case.is_classification:
+        if not self.case.task.picks_class:
             return {"sparsity": 1 - _salient(abs(importance)).mean()}
         outputs = self._question.outputs
         rival = 1 - self._question.target if len(outputs) == 1 else int(np.argsort(-outputs, stable=True)[1])

@@ -4,17 +4,20 @@ from ..case import Case
 from ..engine.trace import Trace
 from ..explainers import needs as method_needs
 
+_LABELS = {"link": ("edge_label",), "edge": ("edge_label", "y")}
+
 
 def trace_of(case: Case) -> Trace:
     return case.field(case.default_index).trace
 
 
 def node_task(case: Case) -> str | None:
-    return None if case.level == "node" else f"needs a model that predicts for nodes, not for {case.level}s"
+    level = case.task.level
+    return None if level == "node" else f"needs a model that predicts for nodes, not for {level}s"
 
 
 def classes(case: Case) -> str | None:
-    return None if case.is_classification else "needs a model that predicts classes, not values"
+    return None if case.task.has_probabilities else "needs a model that predicts classes, not values"
 
 
 def relevance(case: Case) -> str | None:
@@ -29,7 +32,7 @@ def messages(case: Case) -> str | None:
 
 def real_features(case: Case) -> str | None:
     trace = trace_of(case)
-    if case.level == "link" or trace.graph.typed:
+    if case.task.level == "link" or trace.graph.typed:
         return "needs one type of node, and predictions for nodes or graphs"
     x = trace.graph.data.get("x")
     is_read = any(source.attribute.name == "x" for source in trace.columns[0])
@@ -40,6 +43,8 @@ def real_features(case: Case) -> str | None:
 
 def labels(case: Case) -> str | None:
     # A typed molecule has no label, though the data set's own may.
-    graph = case.graph(0 if case.level == "graph" else case.default_index)
-    name = "edge_label" if case.level == "link" else "y"
-    return None if any(name in store for store in graph.stores) else f"needs labels: give the data `{name}`"
+    graph = case.graph(case.default_index if case.task.is_about_nodes else 0)
+    names = _LABELS.get(case.task.level, ("y",))
+    if any(name in store for store in graph.stores for name in names):
+        return None
+    return f"needs labels: give the data `{names[0]}`"

@@ -10,7 +10,6 @@ from torch_geometric.data import Data
 from ..case import Case
 from ..engine.arrays import to_array
 from ..engine.field import Progress
-from ..engine.outputs import winning_classes
 from ..errors import GlassgraphError
 from ..explainers.method import Seed
 from ..graphs.infection import Outbreaks, outbreak
@@ -79,7 +78,7 @@ def _outbreak(case: Case, settings: OutbreakSettings, _: list[Any], progress: Pr
     new, index = alone(case, graph, node)
     new.graph(index)
     indices, outputs = new.indices(), to_array(new.predict_many(new.indices()))
-    is_sick = winning_classes(outputs) == SICK
+    is_sick = new.task.default_targets(outputs) == SICK
     nearest = list(nx.single_source_shortest_path_length(contacts, node))
     drawn = contacts if settings.nodes <= _MOST_DRAWN else contacts.subgraph(nearest[:_MOST_DRAWN])
     places = _places(drawn)

@@ -48,16 +48,30 @@ def sample(case: Case, settings: SampleSettings) -> list[Any]:
     return draw(pool(case, settings.split), settings.count, settings.seed)
 
 
-def labelled(case: Case, settings: SampleSettings) -> dict[Any, Any]:
-    """A sample of the predictions whose label is known, with those labels."""
+def _label(case: Case, index: Any, target: int | None) -> Any:
+    label = case.label(index)
+    if label is None or case.task.picks_class:
+        return label
+    if np.size(label) != len(case.class_names):
+        raise GlassgraphError(
+            f"This study needs a label for each of {len(case.class_names)} outputs, not {np.size(label)}."
+        )
+    return label if target is None or case.task.truth_of(label, target) is not None else None
+
+
+def labelled(case: Case, settings: SampleSettings, target: int | None = None) -> dict[Any, Any]:
+    """A sample of the predictions whose label is known, at least in the column `target`, with the labels."""
     indices, found = pool(case, settings.split), {}
     for at in np.random.default_rng(settings.seed).permutation(len(indices)):
-        if (label := case.label(indices[at])) is not None:
+        if (label := _label(case, indices[at], target)) is not None:
             found[at] = label
         if len(found) == settings.count:
             break
     if not found:
-        raise GlassgraphError("This study needs labels, and that split has none. Choose another `split`.")
+        which = "" if target is None else f" for {case.class_names[target]!r}"
+        raise GlassgraphError(
+            f"This study needs labels{which}, and that split has none. Choose another `split`."
+        )
     return {indices[at]: found[at] for at in sorted(found)}
 
 

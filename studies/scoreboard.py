@@ -1,5 +1,6 @@
 """Every method on the same predictions, with the same removal, beside both baselines."""
 
+from itertools import cycle, product
 from typing import Any, Literal
 
 import numpy as np
@@ -14,9 +15,9 @@ from ..engine.masking import Over
 from ..engine.removal import Removal
 from ..errors import GlassgraphError
 from ..explainers.method import find
-from . import needs, variants
+from . import needs, targets, variants
 from .estimates import combined, interval, mean, share
-from .measures import Entrant, Examination, Pair
+from .measures import Entrant, Examination, Pair, Rules
 from .report import Chart, Report
 from .sampling import Count, SampleSettings, draw, sample
 from .study import Study
@@ -36,6 +37,8 @@ _MEASURES = {
 """In the table's order, each with the range that it can take."""
 
 Row = dict[str, Any]
+Item = tuple[Any, int | None]
+"""An index, and its label or value if there is a choice."""
 Part = tuple[list[Row], list[Pair]]
 
 
@@ -43,6 +46,9 @@ class ScoreboardSettings(SampleSettings):
     count: Count = 50
     methods: tuple[str, ...] = setting(
         (), description="Such as lrp, lrp:rule=gamma, lime:samples=500. By default, all that apply."
+    )
+    target: targets.Choice = setting(
+        None, description="Of several labels or outputs: which, by name or number. By default all, in turns."
     )
     over: Literal["nodes", "edges", "features"] | None = setting(
         None,
@@ -92,32 +98,56 @@ def _entrants(case: Case, settings: ScoreboardSettings) -> list[Entrant]:
     return entrants
 
 
-def _work(case: Case, settings: ScoreboardSettings, indices: list[Any], progress: Progress) -> Part:
-    entrants, over, done = _entrants(case, settings), _over(case, settings), 0.0
+def _takes_turns(case: Case, settings: ScoreboardSettings) -> bool:
+    return settings.target is None and targets.has_several(case)
+
+
+def _items(case: Case, settings: ScoreboardSettings) -> list[Item]:
+    indices, target = sample(case, settings), targets.chosen(case, settings.target)
+    if not _takes_turns(case, settings):
+        return [(index, target) for index in indices]
+    columns = len(case.class_names)
+    # A data set that is smaller than `count` leaves room for several turns on each prediction.
+    turns = min(settings.count // len(indices), columns)
+    order = np.random.default_rng(settings.seed).permutation(columns).tolist()
+    return list(zip([index for index in indices for _ in range(turns)], cycle(order)))
+
+
+def _work(case: Case, settings: ScoreboardSettings, items: list[Item], progress: Progress) -> Part:
+    entrants, done = _entrants(case, settings), 0.0
+    rules = Rules(
+        _over(case, settings), settings.removal, settings.keep, settings.seed, _takes_turns(case, settings)
+    )
 
     def pulse(_: float) -> None:
         progress(done)
 
-    checked, others = set(draw(sample(case, settings), settings.checks, settings.seed)), None
-    if not checked.isdisjoint(indices):
+    checked, others = set(draw(_items(case, settings), settings.checks, settings.seed)), None
+    if not checked.isdisjoint(items):
         pulse(0)
-        others = variants.jittered(case, checked, settings.seed), variants.untrained(case, settings.seed)
+        others = (
+            variants.jittered(case, {index for index, _ in checked}, settings.seed),
+            variants.untrained(case, settings.seed),
+        )
     rows: list[Row] = []
     pairs: list[Pair] = []
-    unrankable: dict[str, str | None] = {}
-    for position, index in enumerate(indices):
-        examination = Examination(case, index, over, settings.removal, settings.keep, settings.seed, pulse)
+    unrankable: dict[tuple[str, int | None], str | None] = {}
+    for position, (index, target) in enumerate(items):
+        examination = Examination(case, index, target, rules, pulse)
+        about = {"index": index} | ({} if target is None else {"target": case.class_names[target]})
         for turn, entrant in enumerate(entrants if examination.trial.count > 1 else ()):
-            done = (position + turn / len(entrants)) / len(indices)
+            done = (position + turn / len(entrants)) / len(items)
             pulse(0)
-            row = {"index": index, "method": entrant.name}
+            row = about | {"method": entrant.name}
             try:
-                if entrant.name not in unrankable:
+                if (entrant.name, target) not in unrankable:
                     # Untimed: the first call plans the model, and trains a method that learns.
-                    unrankable[entrant.name] = examination.why_unrankable(entrant)
-                if reason := unrankable[entrant.name]:
+                    unrankable[entrant.name, target] = examination.why_unrankable(entrant)
+                if reason := unrankable[entrant.name, target]:
                     raise GlassgraphError(reason)
-                rows.append(row | examination.measure(entrant, others if index in checked else None))
+                rows.append(
+                    row | examination.measure(entrant, others if (index, target) in checked else None)
+                )
             except GlassgraphError as error:
                 rows.append(row | {"refusal": str(error)})
         pairs += examination.agreement()
@@ -139,11 +169,32 @@ def _summary(case: Case, method: str, rows: pd.DataFrame) -> Row:
             summary |= combined(
                 name, _characterisation, rows["fidelity_plus"], rows["fidelity_minus"], rows["scale"]
             )
-        elif name.startswith("fidelity") and case.is_classification:
+        elif name.startswith("fidelity") and case.task.has_probabilities:
             summary |= share(name, rows[name])
         elif name in rows:
             summary |= mean(name, rows[name], within)
     return summary
+
+
+def _by_target(case: Case, measured: pd.DataFrame, methods: pd.Series) -> pd.DataFrame:
+    groups = dict(list(measured.groupby(["target", "method"])))
+    return pd.DataFrame(
+        {"target": target, "method": method, "predictions": len(rows)}
+        | mean("deletion_gain", rows["deletion_gain"])
+        | mean("insertion_gain", rows["insertion_gain"])
+        for target, method in product(dict.fromkeys(case.class_names), methods)
+        if (rows := groups.get((target, method))) is not None
+    )
+
+
+def _on_targets(case: Case, settings: ScoreboardSettings, measured: pd.DataFrame) -> list[str]:
+    if not _takes_turns(case, settings):
+        return targets.described(case, settings.target)
+    unit = "" if case.task.has_probabilities else " Changes are in standard deviations of each output."
+    return [
+        f"The predictions take turns over {measured['target'].nunique():,} of the model's "
+        f"{len(case.class_names):,} {case.task.target_noun}s. `target` chooses one.{unit}"
+    ]
 
 
 def _conclude(case: Case, settings: ScoreboardSettings, parts: list[Part]) -> Report:
@@ -166,6 +217,8 @@ def _conclude(case: Case, settings: ScoreboardSettings, parts: list[Part]) -> Re
     )
     order = pd.MultiIndex.from_product([scores["method"]] * 2, names=["first", "second"])
     tables["agreement"] = pairs.groupby(["first", "second"]).mean().reindex(order).reset_index()
+    if _takes_turns(case, settings):
+        tables["targets"] = _by_target(case, measured, scores["method"])
     left_out = [
         {"method": method, "predictions": len(rows), "reason": rows["refusal"].iloc[0]}
         for method, rows in everything[~is_measured].groupby("method", sort=False)
@@ -182,7 +235,7 @@ def _conclude(case: Case, settings: ScoreboardSettings, parts: list[Part]) -> Re
     }
     agreement = Chart("grid", "Which methods agree", "agreement", "second", "first", value="spearman")
     return Report(
-        _findings(scores, measured, how),
+        _findings(scores, measured, how) + _on_targets(case, settings, measured),
         tables,
         [
             Chart("bars", title, "scores", "method", y, note=note)
@@ -192,14 +245,16 @@ def _conclude(case: Case, settings: ScoreboardSettings, parts: list[Part]) -> Re
         + [agreement],
         {
             "scores": [
-                groups[name].sort_values("deletion_gain")["index"].tolist() for name in scores["method"]
+                groups[name].sort_values("deletion_gain")["index"].drop_duplicates().tolist()
+                for name in scores["method"]
             ]
         },
     )
 
 
 def _findings(scores: pd.DataFrame, measured: pd.DataFrame, how: str) -> list[str]:
-    count = measured["index"].nunique()
+    asked = measured.columns.intersection(["index", "target"])
+    count = len(measured.drop_duplicates(asked))
     findings = [f"Measured on {count:,} predictions, with {how}. Ranges are 95% intervals."]
     # A method that refused some predictions was measured on others than its rivals were.
     methods = scores[~scores["method"].isin(BASELINES) & (scores["predictions"] == count)]
@@ -218,7 +273,7 @@ def _findings(scores: pd.DataFrame, measured: pd.DataFrame, how: str) -> list[st
     for name, words in (("auroc", "AUROC"), ("kendall_tau", "Kendall's τ")):
         if name in methods and methods[name].notna().any():
             best = methods.loc[methods[name].idxmax()]
-            known = measured.dropna(subset=name)["index"].nunique()
+            known = len(measured.dropna(subset=name).drop_duplicates(asked))
             findings.append(
                 f"{best['method']} is closest to the truth, which {known:,} of them have: "
                 f"{words} {interval(best, name, '.4f')}."
@@ -236,6 +291,7 @@ SCOREBOARD = Study(
         "scores": "Each method's mean measures, with 95% intervals.",
         "predictions": "Each method's measures on each prediction.",
         "agreement": "The mean rank correlation between each two methods.",
+        "targets": "Each method's gains on each of several labels or outputs.",
         "left_out": "Methods that could not be measured on some predictions, and why.",
     },
     columns={
@@ -256,7 +312,7 @@ SCOREBOARD = Study(
         "milliseconds": "The time for one explanation, after any training.",
     },
     methods=lambda case, settings: [entrant.method for entrant in _entrants(case, settings)],
-    items=sample,
+    items=_items,
     work=_work,
     conclude=_conclude,
 )
