@@ -4,7 +4,8 @@
   const FONT_PIXELS = 11;
   const KEPT = 0.5;
 
-  const edgeId = (edge) => `${edge.source}-${edge.target}`;
+  const endsOf = (edge) => `${edge.source}-${edge.target}`;
+  const edgeId = (edge) => (edge.column === null ? endsOf(edge) : `${endsOf(edge)}-${edge.column}`);
 
   // Each item's score, colour and strength. Past the `top` strongest, an item is coloured as if it scored nothing.
   function shades(count, scores, colours, signed, top, unscored) {
@@ -33,7 +34,7 @@
 
   glassgraph.elements = function ({ content, drawing, colours, look, zoom, sides }) {
     const { heat, edited } = content;
-    const [ink, paper, grey, rim] = ["ink", "paper", "faint", "rim"].map(glassgraph.theme.colour);
+    const [ink, paper, grey, rim, accent] = ["ink", "paper", "faint", "rim", "accent"].map(glassgraph.theme.colour);
     const kind = drawing.molecule ? "molecule" : "network";
     const nodeShades = shades(drawing.nodes.length, heat?.nodes, colours, heat?.signed, look.top, paper);
     const edgeShades = shades(drawing.edges.length, glassgraph.edgeScores(heat, look.layer), colours, heat?.signed, look.top, grey);
@@ -54,7 +55,7 @@
     const labels = drawing.molecule ? marks.map(({ label }) => ({ label })) : glassgraph.placeLabels(marks, FONT_PIXELS / zoom, sides);
     const removed = new Set(edited?.removed);
     const [cut, joined] = [edited?.cut, edited?.joined].map((pairs) => new Set(pairs?.map((pair) => pair.join("-"))));
-    const gone = (edge) => removed.has(edge.source) || removed.has(edge.target) || cut.has(edgeId(edge)) || cut.has(`${edge.target}-${edge.source}`) * !drawing.directed;
+    const gone = (edge) => removed.has(edge.source) || removed.has(edge.target) || cut.has(endsOf(edge)) || cut.has(`${edge.target}-${edge.source}`) * !drawing.directed;
     const classes = (tests) => [kind, ...Object.keys(tests).filter((name) => tests[name])].join(" ");
 
     const nodes = drawing.nodes.map((node, at) => ({
@@ -77,17 +78,18 @@
         ink,
         paper,
         rim,
-        accent: glassgraph.theme.colour("accent"),
+        accent,
       },
     }));
     const edges = drawing.edges.flatMap((edge, at) => {
       const shade = edgeShades[at];
-      if (edge.added && !joined.has(edgeId(edge))) return [];
+      if (edge.added && !joined.has(endsOf(edge))) return [];
       const way = (name) => heat?.gated && !shade.faint && shade.parts[name] > KEPT;
-      const data = { ...shade, id: edgeId(edge), source: String(edge.source), target: String(edge.target), edge, ink, paper, rim };
+      const data = { ...shade, id: edgeId(edge), source: String(edge.source), target: String(edge.target), edge, ink, paper, rim, accent };
       return {
         classes: classes({
           faint: shade.faint,
+          focus: edge.focus,
           curved: drawing.directed || edge.source === edge.target,
           gone: gone(edge),
           added: edge.added,
@@ -103,7 +105,7 @@
       return { classes: gone(stroke) ? "stroke gone" : "stroke", data: { id: `stroke-${at}`, ...ends, from: `${x1}px ${y1}px`, to: `${x2}px ${y2}px`, ink, rim } };
     });
     const [source, target] = drawing.nodes.filter((node) => node.focus).map((node) => String(node.id));
-    const link = target ? [{ classes: "link", data: { id: "link", source, target, ink } }] : [];
+    const link = target && !drawing.edges.some((edge) => edge.focus) ? [{ classes: "link", data: { id: "link", source, target, ink } }] : [];
     return [...nodes, ...edges, ...strokes, ...link];
   };
 })((window.glassgraph ??= {}));

@@ -128,7 +128,7 @@
     const [x, y] = trail[0];
     if (trail.every(([across, down]) => Math.hypot(across - x, down - y) < REACH)) {
       const row = nearest(map, trail[0]);
-      if (row >= 0) glassgraph.go({ page: "explain", index: points.indices[row], target: null, versus: null });
+      if (row >= 0) glassgraph.go({ page: "explain", index: points.indices[row], target: points.target, versus: null });
     } else if (trail.length > 2) {
       const { left, top, scale } = frame(map);
       const corners = trail.filter((_, at) => at % Math.ceil(trail.length / MOST_CORNERS) === 0);
@@ -151,14 +151,16 @@
     document.getElementById("find-key").replaceChildren(...(points ? ["Predicted:", ...glassgraph.swatches(points.key)] : []));
   }
 
-  // The fields follow the address, and the maps the case.
-  function arrive(shown, drawnCase) {
+  // The fields follow the address, and the maps the case and its chosen label or output.
+  function arrive(shown, drawnCase, drawnColumn) {
     const setProps = window.dash_clientside.set_props;
     for (const name of CONTROLS) {
       const value = shown.state[name] ?? "";
       if (value !== (values[name] ?? "")) setProps(`find-${name}`, { value: value || (["search", "contains"].includes(name) ? "" : null) });
       values[name] = value;
     }
+    const column = shown.view.target ?? null;
+    if (column !== (drawnColumn ?? null)) setProps("find-column", { data: column });
     if (shown.case === drawnCase) return;
     setProps("find-points", { data: null });
     setProps("find-case", { data: shown.case });

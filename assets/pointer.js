@@ -6,7 +6,9 @@
   // The same item in another pane, which may show another molecule.
   function twinOf(target, pane) {
     const node = (end) => pane.cy.nodes().filter((other) => other.data("node").twin === end.data("node").twin);
-    return target.isNode() ? node(target) : node(target.source())[pane.drawing.directed ? "edgesTo" : "edgesWith"](node(target.target())).filter("[edge]");
+    if (target.isNode()) return node(target);
+    const edges = node(target.source())[pane.drawing.directed ? "edgesTo" : "edgesWith"](node(target.target())).filter("[edge]");
+    return edges.filter((other) => other.data("edge").column === target.data("edge").column);
   }
 
   function partsOf(item) {
@@ -46,9 +48,10 @@
       cy.batch(() => {
         cy.elements(".traced, .dimmed").removeClass("traced dimmed");
         if (!walk || !content.grouped) return;
+        const between = (from, to) => cy.edges(`[edge][source="${from}"][target="${to}"]`);
         const steps = walk.slice(1).map((node, at) => {
-          const forwards = cy.$id(`${walk[at]}-${node}`);
-          return forwards.length || drawing.directed ? forwards : cy.$id(`${node}-${walk[at]}`);
+          const forwards = between(walk[at], node);
+          return forwards.length || drawing.directed ? forwards : between(node, walk[at]);
         });
         const path = [...walk.map((node) => cy.$id(String(node))), ...steps].reduce((all, one) => all.union(one));
         path.addClass("traced");
@@ -64,8 +67,13 @@
       return join(null);
     }
     if (node.opens === null || inspecting) return pane.content.grouped && glassgraph.inspect(node.id);
-    if (pane.content.pinned) glassgraph.changePane(pane.content.entry, { index: node.opens });
-    else glassgraph.change({ index: node.opens });
+    explain(pane, node.opens);
+  }
+
+  function explain(pane, index) {
+    if (index === null) return;
+    if (pane.content.pinned) glassgraph.changePane(pane.content.entry, { index });
+    else glassgraph.change({ index });
   }
 
   function join(node) {
@@ -77,7 +85,15 @@
     const { content, drawing } = pane;
     const edit = (text) => () => glassgraph.edit(text);
     const editable = content.editable && !target.hasClass("gone");
-    if (target.isEdge()) return editable ? [["Remove this edge", edit(`cut:${target.source().id()},${target.target().id()}`)]] : [];
+    if (target.isEdge()) {
+      const { opens, source, target: destination } = target.data("edge");
+      // An edit names an edge by its ends, so it would take the explained edge along with its parallels.
+      const stays = target.parallelEdges().some((other) => other.hasClass("focus"));
+      return [
+        opens !== null && ["Explain this edge", () => explain(pane, opens)],
+        editable && !stays && ["Remove this edge", edit(`cut:${source},${destination}`)],
+      ].filter(Boolean);
+    }
     const { node, flags } = target.data();
     const toggles = drawing.flags.map(({ name, feature, off }, at) => [
       `Make ${flags[at] ? "not " : ""}${name}`,
@@ -156,6 +172,7 @@
   function listen(cy, root, pane) {
     const stage = glassgraph.part({ root }, "stage");
     cy.on("tap", "node", (event) => tapped(pane(), event.target, event.originalEvent.shiftKey));
+    cy.on("tap", "edge[edge]", (event) => explain(pane(), event.target.data("edge").opens));
     // The release of the button would dismiss a menu that opened with it.
     cy.on("cxttap taphold", "node, edge", (event) => setTimeout(() => openMenu(pane(), event.target)));
     cy.on("mouseover", "node, edge", (event) => hover(event.target));

@@ -146,6 +146,7 @@
       if (id === "case") go({ case: value });
       else if (id === "methods") glassgraph.chooseMethods(value);
       else if (id === "top") adjust({ top: value < published.top.max ? value : null });
+      else if (id === "find-target") go({ target: value, versus: null, state: { start: null, region: null } });
       else change({ [id]: value === "default" ? null : value });
     }
   }

@@ -13,11 +13,11 @@ def explain(
     context: typer.Context,
     case: CaseName,
     index: Annotated[
-        str, typer.Argument(metavar="INDEX", help="10; a pair such as 3,5 or dish,7; a name; or a SMILES.")
+        str, typer.Argument(metavar="INDEX", help="10; numbers such as 3,5 or dish,7; a name; or a SMILES.")
     ],
     method: Annotated[str | None, typer.Option(help="Default: the case's first default method.")] = None,
     target: Annotated[
-        str | None, typer.Option(help="A class, by number or name. Default: the predicted.")
+        str | None, typer.Option(help="A class, label or output, by number or name. Default: the likeliest.")
     ] = None,
     versus: Annotated[str | None, typer.Option(help="Explain the target rather than this class.")] = None,
     format: Annotated[Format, typer.Option(help="The form of the output.")] = Format.json,

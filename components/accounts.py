@@ -41,7 +41,8 @@ def _sections(evidence: Evidence) -> list[html.Section]:
         )
         sections.append(_section("Kept paths", _name(method), html.Div(rows, className="paths"), hint))
     for method, entries in evidence.sources().items():
-        hint = "Neighbours are grouped by their true class." if len(entries) > 2 else ""
+        grouped = any(title.startswith("Neighbours:") for title, _ in entries)
+        hint = f"Neighbours are grouped by their true {evidence.subject.case.task.target_noun}." * grouped
         sections.append(_section("Itself or its neighbours", _name(method), bars(entries), hint))
     for method, walks in evidence.walks().items():
         traced = [_traced(walk.nodes) for walk in walks]

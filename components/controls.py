@@ -17,7 +17,9 @@ DEFAULT = "default"
 """The value of a control whose field is left out of the view."""
 SCALES = {"pane": "A scale per pane", "shared": "One scale for all"}
 MOST_TOP = 30
-FIELDS = ["case", "methods", "target", "versus", "head", "scale", "top"]
+MOST_UNSEARCHED = 12
+USUAL_TARGETS = {"class": "the prediction", "label": "the likeliest label", "output": "the first output"}
+FIELDS = ["case", "methods", "target", "versus", "find-target", "head", "scale", "top"]
 
 
 def case_picker() -> Any:
@@ -55,6 +57,7 @@ def class_pickers() -> list[Any]:
             label=label,
             size="xs",
             allowDeselect=False,
+            flex=1,
             comboboxProps={"width": 240, "position": "bottom-start"},
         )
         for id, label in [("target", "Explain"), ("versus", "rather than")]
@@ -107,13 +110,21 @@ def properties(service: Service, scene: Scene) -> dict[str, dict[str, Any]]:
         for verdict in sorted(verdicts(case), key=lambda verdict: verdict.reason is not None)
     ]
     classes = class_choices(case, scene.subject.index)
+    columns = {} if case.task.picks_class else classes
+    searched = {"searchable": len(classes) > MOST_UNSEARCHED}
     return {
         "case": {"data": cases, "value": view.case},
         "methods": {"data": methods, "value": list(dict.fromkeys(view.methods))},
-        "target": _choice(
-            "the prediction" if case.is_classification else "the first output", classes, view.target
-        ),
-        "versus": _choice("nothing", classes, view.versus),
+        "target": _choice(USUAL_TARGETS[case.task.target_noun], classes, view.target) | searched,
+        # Labels and outputs do not compete, so there is no "rather than" unless the address asks for one.
+        "versus": _choice("nothing", classes if case.task.picks_class or view.versus else {}, view.versus)
+        | searched,
+        "find-target": {
+            "data": [{"value": str(at), "label": name} for at, name in columns.items()],
+            "value": view.target or "0" if columns else None,
+            "display": "block" if len(columns) > 1 else "none",
+            **searched,
+        },
         "scale": _choice("A scale per method", SCALES if len(scene.panes) > 1 else {}, view.scale),
         "top": {"max": min(max(len(scene.drawings[0]["nodes"]), view.top or 1), MOST_TOP) + 1},
         "head": _choice("All heads", {n: f"Head {n}" for n in range(1, scene.heads + 1)}, view.head),

@@ -4,6 +4,7 @@ import dash_mantine_components as dmc
 from dash import Dash, Input, Output, html
 
 from ..service.service import Service
+from ..service.understanding import understood
 from . import (
     accounts,
     contributions,
@@ -30,7 +31,12 @@ VIEWS = [
 
 
 def layout() -> list[html.Div]:
-    about = html.Section([html.P(id="description", className="muted"), *finder.layout()], className="stack")
+    understood = html.Details(
+        [html.Summary("What was understood"), html.Div(id="understood")], className="understood muted"
+    )
+    about = html.Section(
+        [html.P(id="description", className="muted"), understood, *finder.layout()], className="stack"
+    )
     sidebar = html.Div([about, prediction.layout(), what_if.layout(), accounts.layout()], className="sidebar")
     return [sidebar, _main(), settings_form.layout(), verdicts.layout(), keep.layout(), texts.layout()]
 
@@ -41,7 +47,7 @@ def _main() -> html.Div:
         className="subject",
     )
     toolbar = html.Div([subject, controls.method_picker(), keep.button()], className="toolbar")
-    evidence = html.Div([occlusion.layout(), contributions.layout(), features.layout()], className="cards")
+    evidence = html.Div([occlusion.layout(), contributions.layout(), *features.layout()], className="cards")
     sections = {
         "evidence": ("Evidence", evidence),
         "internals": ("Inside the model", internals.layout()),
@@ -61,7 +67,12 @@ def connect(app: Dash, service: Service) -> None:
     for view in VIEWS:
         view.connect(app, service)
 
-    @app.callback(Output("description", "children"), Output("device", "children"), Input("opened", "data"))
-    def describe(name: str) -> tuple[str, str]:
+    @app.callback(
+        Output("description", "children"),
+        Output("device", "children"),
+        Output("understood", "children"),
+        Input("opened", "data"),
+    )
+    def describe(name: str) -> tuple[str, str, list[html.P]]:
         case = service.cases.open(name)
-        return case.description, str(case.device).upper()
+        return case.description, str(case.device).upper(), [html.P(line) for line in understood(case)]

@@ -9,15 +9,16 @@ from dash import ClientsideFunction, Dash, Input, Output, State, dcc, html, no_u
 
 from ..case import Case
 from ..service.cache import cache_key
-from ..service.catalogue import catalogue_of
-from ..service.indices import format_index, name_of
+from ..service.catalogue import Catalogue, catalogue_of
+from ..service.indices import format_index, name_of, parse_class
 from ..service.jobs import Report, Task, message_for
 from ..service.maps import SIDE, Map, lay_out, parity_map
-from ..service.predictions import written
+from ..service.predictions import answer_names, written
+from ..service.ranking import ranked
 from ..service.scales import PALETTES, STEPS
-from ..service.selection import Filters, common_classes, select
+from ..service.selection import Filters, common_classes
 from ..service.service import Service
-from .find_table import CLASS_COLOURS, matrix, noun, refine, summary, table
+from .find_table import CLASS_COLOURS, explained, matrix, noun, refine, summary, table
 from .job_panel import JobPanel, Started
 from .navigation import shown
 from .sent import Shown
@@ -39,6 +40,7 @@ def layout() -> list[Any]:
 
     clearable = {"clearable": True, "clearButtonProps": {"aria-label": "Clear"}}
     filters = [
+        small_select("find-target", "Label or output", 190, display="none"),
         text("search", "Search by name or number", 210),
         text("contains", "Substructure (SMILES or SMARTS)", 230),
         small_select("find-split", "Split", 120, placeholder="Any split", **clearable),
@@ -77,7 +79,7 @@ def layout() -> list[Any]:
         html.H2("Find", className="unseen"),
         html.Div(filters, className="toolbar"),
         html.Div([rows, html.Div(side, className="find-side")], className="find"),
-        *(dcc.Store(id=f"find-{name}") for name in ("case", "points", "chosen")),
+        *(dcc.Store(id=f"find-{name}") for name in ("case", "column", "points", "chosen")),
     ]
 
 
@@ -86,13 +88,13 @@ def connect(app: Dash, service: Service) -> None:
         app.clientside_callback(ClientsideFunction("glassgraph", name), *dependencies)
 
     browser("filter", *(Input(f"find-{name}", "value") for name in CONTROLS))
-    browser("arrive", shown("find"), State("find-case", "data"))
+    browser("arrive", shown("find"), State("find-case", "data"), State("find-column", "data"))
     browser("drawMaps", Input("find-points", "data"), Input("find-chosen", "data"))
 
-    def maps_of(case: Case, report: Report = lambda _: None) -> dict[str, Map]:
-        key, catalogue = cache_key(case.fingerprint, "maps", task=case.task), catalogue_of(case)
+    def maps_of(case: Case, target: int | None, report: Report = lambda _: None) -> dict[str, Map]:
+        key, catalogue = cache_key(case.fingerprint, "maps", task=case.task), catalogue_of(case).about(target)
         maps = service.results.cache.fetch(key, partial(lay_out, case, report))
-        measured = not case.is_classification and not np.isnan(catalogue.label).all()
+        measured = not case.task.has_probabilities and not np.isnan(catalogue.label).all()
         return maps | ({"parity": parity_map(catalogue)[0]} if measured else {})
 
     @app.callback(
@@ -108,47 +110,54 @@ def connect(app: Dash, service: Service) -> None:
         clear = refine("Clear the filters", **dict.fromkeys(Filters.model_fields))
         try:
             case, filters = service.cases.open(page.case), Filters.read(page.state)
-            selection = select(case, filters, lambda name: maps_of(case).get(name))
+            target = parse_class(case, page.view.target)
+            selection = ranked(case, target, filters, lambda name: maps_of(case, target).get(name))
         except Exception as error:
             return refusal(message_for(error)), no_update, no_update, "", clear, no_update
-        whole = catalogue_of(case)
+        whole = catalogue_of(case).about(target)
         chosen = np.full(len(whole.indices) + 1, ord("0"), dtype=np.uint8)
         chosen[[whole.positions.get(selection.catalogue.indices[row], -1) for row in selection.rows]] = ord(
             "1"
         )
-        counted = case.is_classification and not np.isnan(whole.label).all()
+        counted = case.task.has_probabilities and not np.isnan(whole.label).all()
         return (
             table(case, selection, filters),
             matrix(case, selection, filters) if counted else None,
             not counted,
             summary(case, selection),
-            [*_chips(case, filters), clear if filters != Filters() else None],
+            [*_chips(case, whole, filters), clear if filters != Filters() else None],
             {"case": page.case, "rows": chosen[:-1].tobytes().decode(), "region": filters.region},
         )
 
-    def start(name: str) -> Started:
+    def start(name: str, column: str | None) -> Started:
         case = service.cases.open(name)
+        target = parse_class(case, column)
         outcomes = [{"value": value, "label": label} for value, label in OUTCOMES.items()]
         offered: dict[str, dict[str, Any]] = {
             "contains": {"display": "block" if noun(case) == "molecule" else "none"},
             "split": {"data": case.splits, "display": "block" if case.splits else "none"},
-            "outcome": {"data": outcomes, "display": "block" if case.is_classification else "none"},
+            "outcome": {"data": outcomes, "display": "block" if case.task.has_probabilities else "none"},
         }
         for control, properties in offered.items():
             set_props(f"find-{control}", properties)
-        task = Task(partial(maps_of, case), f"maps of {case.fingerprint}", "slow", f"maps of {name}")
+        task = Task(
+            partial(maps_of, case, target), f"maps of {case.fingerprint}, {target}", "slow", f"maps of {name}"
+        )
 
         def hand_over(maps: dict[str, Map]) -> None:
-            set_props("find-points", {"data": _points(case, maps) | {"case": name}})
+            set_props(
+                "find-points",
+                {"data": _points(case, catalogue_of(case).about(target), maps) | {"case": name}},
+            )
 
         return Started(service.jobs.submit(task), hand_over, "Laying out the maps")
 
-    LAYOUTS.connect(app, service, start, Input("find-case", "data"))
+    LAYOUTS.connect(app, service, start, Input("find-case", "data"), Input("find-column", "data"))
 
 
-def _chips(case: Case, filters: Filters) -> list[html.Button]:
+def _chips(case: Case, catalogue: Catalogue, filters: Filters) -> list[html.Button]:
     """A shortcut to the worst predictions, and a way to lift each filter that has no field."""
-    names = dict(enumerate(case.class_names))
+    names = dict(enumerate(answer_names(case, catalogue.target)))
     chips = [
         refine(f"{words} {names.get(value, value)} ×", "toggle", **{field: None})
         for field, words, value in (
@@ -159,24 +168,26 @@ def _chips(case: Case, filters: Filters) -> list[html.Button]:
     ]
     if filters.region:
         chips.append(refine("Inside the loop ×", "toggle", region=None))
-    if np.isnan(catalogue_of(case).label).all():
+    if np.isnan(catalogue.label).all():
         return chips
-    if case.is_classification:
+    if case.task.has_probabilities:
+        # A label's probability is lowest where the model is sure that it is absent.
+        sort = "confidence" if case.task.picks_class else "error"
         return [
-            refine("Confident mistakes", "toggle", outcome="wrong", sort="confidence", order=None),
+            refine("Confident mistakes", "toggle", outcome="wrong", sort=sort, order=None),
             *chips,
         ]
     return [refine("Largest errors", "toggle", sort="error", order=None), *chips]
 
 
-def _points(case: Case, maps: dict[str, Map]) -> dict[str, Any]:
+def _points(case: Case, catalogue: Catalogue, maps: dict[str, Map]) -> dict[str, Any]:
     """What assets/maps.js draws: each row's place on each map, its colour and its words."""
-    catalogue, notes = catalogue_of(case), {}
-    if case.is_classification:
+    notes = {}
+    if case.task.has_probabilities:
         classes = common_classes(catalogue, len(CLASS_COLOURS))
         colours, words = (
             [*CLASS_COLOURS[: len(classes)], OTHER_COLOUR],
-            [case.class_names[c] for c in classes],
+            [answer_names(case, catalogue.target)[c] for c in classes],
         )
         place = {c: at for at, c in enumerate(classes)}
         shades = [place.get(int(c), len(classes)) for c in catalogue.predicted]
@@ -194,6 +205,7 @@ def _points(case: Case, maps: dict[str, Map]) -> dict[str, Any]:
         notes["parity"] = f"{written([low])} to {written([high])}"
     return {
         "side": SIDE,
+        "target": explained(catalogue),
         "indices": list(map(format_index, catalogue.indices)),
         "names": [name_of(case, index) or "" for index in catalogue.indices],
         "shades": shades,

@@ -8,8 +8,9 @@ from dash import html
 from ..case import Case
 from ..service.catalogue import Catalogue, catalogue_of, index_count
 from ..service.indices import format_index, name_of
+from ..service.levels import traits_of
 from ..service.molecules import structure_svg
-from ..service.predictions import smiles_of, written
+from ..service.predictions import answer_names, smiles_of, written
 from ..service.selection import MOST_SEARCHED, Filters, Selection, common_classes, confusion
 from .navigation import link
 from .widgets import note, picture
@@ -22,12 +23,19 @@ CLASS_COLOURS = [
 
 
 def noun(case: Case) -> str:
-    return "molecule" if smiles_of(case, case.default_index) else case.level
+    return "molecule" if smiles_of(case, case.default_index) else case.task.level
 
 
 def refine(words: Any, className: str = "quiet", /, **state: Any) -> html.Button:
     """A button that changes the filters, and so returns to the first rows."""
     return link(words, className, state={"start": None} | state)
+
+
+def explained(catalogue: Catalogue) -> str | None:
+    """The view's target once a row is opened: the chosen label or output, or else the predicted class."""
+    return (
+        str(catalogue.target) if catalogue.outputs.shape[1] > 1 and not catalogue.task.picks_class else None
+    )
 
 
 def table(case: Case, selection: Selection, filters: Filters) -> list[Any]:
@@ -40,9 +48,10 @@ def table(case: Case, selection: Selection, filters: Filters) -> list[Any]:
     columns = {
         "predicted": "Predicted",
         "label": labelled and "True",
-        "confidence": case.is_classification and "Confidence",
+        "confidence": case.task.has_probabilities
+        and ("Confidence" if case.task.picks_class else "Probability"),
         "error": labelled and "Error",
-        "degree": {"molecule": "Atoms", "graph": "Nodes"}.get(noun(case), "Degree"),
+        "degree": "Atoms" if noun(case) == "molecule" else traits_of(case).size,
         "split": bool(case.splits) and "Split",
     }
     shown = [name for name, title in columns.items() if title]
@@ -65,7 +74,7 @@ def table(case: Case, selection: Selection, filters: Filters) -> list[Any]:
 def summary(case: Case, selection: Selection) -> str:
     whole, total, count = catalogue_of(case), index_count(case), len(selection.rows)
     things = f"{noun(case)}s"
-    if selection.catalogue is not whole:
+    if selection.catalogue.indices is not whole.indices:
         cut = f", from the first {MOST_SEARCHED:,} matches" * (
             len(selection.catalogue.indices) == MOST_SEARCHED
         )
@@ -86,7 +95,7 @@ def _sorter(name: str, title: str, filters: Filters) -> html.Th:
 def _row(case: Case, catalogue: Catalogue, row: int, shown: list[str], filters: Filters) -> html.Tr:
     index = catalogue.indices[row]
     text, name, smiles = format_index(index), name_of(case, index), smiles_of(case, index)
-    classes = case.class_names_of(index)
+    classes, judged = answer_names(case, catalogue.target, index), case.task.has_probabilities
 
     def cell(column: str) -> str:
         value = getattr(catalogue, column)[row]
@@ -94,7 +103,7 @@ def _row(case: Case, catalogue: Catalogue, row: int, shown: list[str], filters: 
             return str(value) if column == "split" else ""
         if column == "degree":
             return f"{value:,.0f}"
-        if not case.is_classification:
+        if not judged:
             return written([value])
         return classes[int(value)] if column in ("predicted", "label") else f"{value:.1%}"
 
@@ -104,17 +113,18 @@ def _row(case: Case, catalogue: Catalogue, row: int, shown: list[str], filters: 
         html.Span(name or smiles or text, className="clip"),
         html.Span(text, className="muted") if name or smiles else None,
     ]
-    wrong = (
-        case.is_classification and cell("label") != "" and catalogue.label[row] != catalogue.predicted[row]
-    )
+    wrong = judged and cell("label") != "" and catalogue.label[row] != catalogue.predicted[row]
     marks: dict[str, Any] = {"data-row": catalogue_of(case).positions.get(index, -1)}
     cells = [html.Td(cell(column), className=column) for column in shown]
-    first = html.Td(link(title, "opener", page="explain", index=text, target=None, versus=None))
+    first = html.Td(
+        link(title, "opener", page="explain", index=text, target=explained(catalogue), versus=None)
+    )
     return html.Tr([first, *cells], className="wrong" if wrong else None, **marks)
 
 
 def matrix(case: Case, selection: Selection, filters: Filters) -> list[Any]:
-    whole = catalogue_of(case)
+    whole = catalogue_of(case).about(selection.catalogue.target)
+    names = answer_names(case, whole.target)
     classes = common_classes(whole, len(CLASS_COLOURS))
     counts = confusion(selection, classes)
     worst = (
@@ -130,21 +140,19 @@ def matrix(case: Case, selection: Selection, filters: Filters) -> list[Any]:
         tone = "--share" if label == predicted else "--up"
         depth = min(15 + 85 * count / worst, 100)
         shade = {"background": f"color-mix(in srgb, var({tone}) {depth:.0f}%, transparent)"}
-        words = f"{count:,} {case.class_names[label]}, predicted as {case.class_names[predicted]}"
+        words = f"{count:,} {names[label]}, predicted as {names[predicted]}"
         button = refine(f"{count:,}", "cell chosen" if chosen else "cell", **state)
         return html.Td(button, style=shade, title=words) if count else html.Td()
 
     head = [
-        html.Th([swatch(at), html.Span(case.class_names[c], className="unseen")], title=case.class_names[c])
+        html.Th([swatch(at), html.Span(names[c], className="unseen")], title=names[c])
         for at, c in enumerate(classes)
     ]
     rows = [
         html.Tr(
             [
                 html.Th(
-                    html.Div(
-                        [html.Span(case.class_names[label], className="clip"), swatch(at)], className="row"
-                    ),
+                    html.Div([html.Span(names[label], className="clip"), swatch(at)], className="row"),
                     scope="row",
                 ),
                 *(

@@ -7,9 +7,10 @@ from dash import ClientsideFunction, Dash, Input, Output, State, html
 from pydantic import Field
 
 from ..case import Case
-from ..service.indices import format_index
+from ..service.indices import format_index, noun_of, parse_class
 from ..service.predictions import LONGEST_SEARCH, suggestions
 from ..service.service import Service
+from .controls import DEFAULT
 from .navigation import link
 from .sent import LONGEST_ADDRESS
 from .widgets import action, guarded, note
@@ -31,20 +32,28 @@ def connect(app: Dash, service: Service) -> None:
             return "A name, or a SMILES and Enter", ""
         return f"Search, or type {format_index(case.default_index)} and Enter", ""
 
-    @app.callback(Output("listing", "children"), Input("search", "value"), State("opened", "data"))
-    def suggest(search: Annotated[str, Field(max_length=LONGEST_ADDRESS)], name: str | None) -> Any:
+    @app.callback(
+        Output("listing", "children"),
+        Input("search", "value"),
+        State("opened", "data"),
+        Input("target", "value"),
+    )
+    def suggest(
+        search: Annotated[str, Field(max_length=LONGEST_ADDRESS)], name: str | None, target: str | None
+    ) -> Any:
         if name is None or not search.strip():
             return None
-        return guarded(lambda: _table(service.cases.open(name), search[:LONGEST_SEARCH]))
+        chosen = None if target == DEFAULT else target
+        return guarded(lambda: _table(service.cases.open(name), search[:LONGEST_SEARCH], chosen))
 
 
-def _table(case: Case, search: str) -> Any:
-    rows, more = suggestions(case, search)
+def _table(case: Case, search: str, target: str | None) -> Any:
+    rows, more = suggestions(case, search, parse_class(case, target))
     if not rows:
         return note("No match. Press Enter to explain it as a SMILES." if case.featurize else "No match.")
     labelled = any(row.prediction.label for row in rows)
     titles = [
-        "Molecule" if case.featurize else case.level.capitalize(),
+        noun_of(case).capitalize(),
         "Predicted",
         "True" if labelled else "",
     ]

@@ -80,6 +80,11 @@ STYLES: dict[str, dict[str, Any]] = {
         "curve-style": "unbundled-bezier",
         "events": "no",
     },
+    "edge.focus, edge.molecule.faint.focus": {
+        "underlay-color": "data(accent)",
+        "underlay-opacity": 0.35,
+        "underlay-padding": 8,
+    },
     "edge.added": {"line-style": "dashed", "line-dash-pattern": [10, 4]},
     "edge.added.faint": {"line-color": "data(ink)", "line-opacity": 1, "width": 2},
     "node.gone": {"border-style": "dashed", "border-width": 1.5, "border-color": "data(rim)", "opacity": 0.6},

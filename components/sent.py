@@ -47,6 +47,7 @@ class Shown(Sent):
     """What a page is to show."""
 
     case: str
+    view: View = View()
     state: Annotated[dict[str, str], Field(max_length=MOST_FIELDS)]
     """The page's own part of the address: `find-sort=error` is `{"sort": "error"}`."""
 

@@ -14,7 +14,7 @@ from ..service.comparison import slots_of
 from ..service.directory import Directory
 from ..service.edits import Variant, apply_edits, describe_edits, features_of
 from ..service.jobs import Report, Task
-from ..service.predictions import number, predict
+from ..service.predictions import answer_names, number, output_words, predict
 from ..service.service import Service
 from ..service.subject import Subject
 from ..service.trials import Flip, Pair, Trial, remove_top, smallest_flip
@@ -99,7 +99,7 @@ def connect(app: Dash, service: Service) -> None:
         subject = service.subject(painted.view)
         variant = apply_edits(subject)
         tools = [action("Undo", "undo"), navigation.link("Reset", edits=[])] if subject.view.edits else []
-        head = [guarded(lambda: _outcome(subject, variant)), tools, not subject.case.is_classification]
+        head = [guarded(lambda: _outcome(subject, variant)), tools, not subject.case.task.has_probabilities]
         return [
             *(head if "shown-explain.data" in ctx.triggered_prop_ids else [no_update] * len(head)),
             *_form(variant, painted.nodes[: NODE_COUNTS[-1]], kind, node, other),
@@ -111,7 +111,7 @@ def connect(app: Dash, service: Service) -> None:
         subject = service.subject(asked.view)
         if asked.pane is None:
             variant = apply_edits(subject)
-            part = partial(smallest_flip, variant.subject.index)
+            part = partial(smallest_flip, variant.subject.index, target=variant.subject.target)
             work = partial(service.workers.run, variant.subject.case, part, label="smallest change")
             job = service.jobs.submit(Task(work, priority="slow", label="smallest change"))
             return Started(job, partial(_flipped, subject, variant.nodes), "Searching")
@@ -127,7 +127,8 @@ def connect(app: Dash, service: Service) -> None:
 
         task = Task(test, label="test of an explanation")
         earlier, originals = (subject.view.edits, slot.variant.nodes) if slot.variant else ((), None)
-        return Started(service.jobs.submit(task), partial(_tested, subject, earlier, originals), "Testing")
+        output = output_words(slot.ask.subject.case, slot.ask.subject.index, slot.ask.subject.target)
+        return Started(service.jobs.submit(task), partial(_tested, output, earlier, originals), "Testing")
 
     TRIAL.connect(app, service, start, Input("trial-asked", "data"))
 
@@ -135,7 +136,9 @@ def connect(app: Dash, service: Service) -> None:
 def _outcome(subject: Subject, variant: Variant) -> list[Any]:
     if not subject.view.edits:
         return []
-    before, after = (predict(one.case, one.index) for one in (subject, variant.subject))
+    before, after = (
+        predict(one.case, one.index, variant.subject.target) for one in (subject, variant.subject)
+    )
     rows = [
         html.Div(
             [html.Span(name, className="muted"), html.Strong(made.summary(subject.case))], className="spread"
@@ -173,6 +176,8 @@ def _form(
             if kind == "cut"
             else sorted(set(present) - linked - {int(node)})
         )
+        if directory.explained_edge is not None:
+            ends = [id for id in ends if {id, int(node)} != set(directory.focus)]
         others = {str(id): f"to {directory.title(id)}" for id in ends}
     shown = (kind != "smiles", kind in ("cut", "join", "set"), kind in ("smiles", "set"))
     return [
@@ -200,11 +205,10 @@ def _count(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
-def _tested(subject: Subject, earlier: Sequence[str], originals: Array | None, trial: Trial) -> Any:
+def _tested(output: str, earlier: Sequence[str], originals: Array | None, trial: Trial) -> Any:
     verb, numbers = ("remove", trial.nodes) if trial.nodes else ("cut", _ends(trial.pairs))
     navigation.go(edits=[*earlier, _edit(verb, numbers, originals)])
     items = _count(len(trial.nodes or trial.pairs), "node" if trial.nodes else "edge")
-    output = "logit" if subject.case.is_classification else "output"
     return note(
         f"Deleting the top {items} took the {output} from {number(trial.before)} to {number(trial.after)}. "
         f"As many at random take it to {number(trial.random)} on average."
@@ -212,14 +216,16 @@ def _tested(subject: Subject, earlier: Sequence[str], originals: Array | None, t
 
 
 def _flipped(subject: Subject, originals: Array | None, flip: Flip) -> Any:
+    case, before = subject.case, predict(subject.case, subject.index, subject.target)
     if flip.becomes is None:
         found = (
             "No deletion of edges changes"
             if flip.proven
             else "The search found no edges whose deletion changes"
         )
-        return note(f"{found} the class. Try changing a feature.")
+        changed = "the class" if case.task.picks_class else f"the answer for {before.name}"
+        return note(f"{found} {changed}. Try changing a feature.")
     navigation.go(edits=[*subject.view.edits, _edit("cut", _ends(flip.pairs), originals)])
     proof = "No smaller set does." if flip.proven else "The search was greedy, so a smaller set may exist."
-    becomes = subject.case.class_names_of(subject.index)[flip.becomes]
+    becomes = answer_names(case, before.target, subject.index)[flip.becomes]
     return note(f"Deleting {_count(len(flip.pairs), 'edge')} makes it {becomes}. {proof}")

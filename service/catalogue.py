@@ -1,41 +1,73 @@
-"""What the model says about all of a case's nodes, links or graphs, or about a sample of very many."""
+"""What the model says about all of a case's nodes, edges, links or graphs, or about a sample of very many."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 
 import numpy as np
+import torch
 
 from ..case import Case
 from ..engine.arrays import Array
-from ..engine.graph import Graph
-from ..engine.outputs import class_logits
-from .indices import Index, per_case
+from ..task import Task
+from .focus import flat_nodes, structure_of
+from .levels import Index, Parts, is_one_graph, traits_of
+from .per_case import per_case
+from .predictions import truth_of
 
-MOST_ROWS = {"node": 20_000, "graph": 10_000, "link": 5_000}
 MOST_HOST_GRAPHS = 150
-"""For nodes in many graphs, the sample is of whole graphs: each one costs a run of the model."""
+"""For indices inside many graphs, the sample is of whole graphs: each one costs a run of the model."""
 
 
 @dataclass(frozen=True, eq=False)
 class Catalogue:
-    """A row for each index. What is not known is NaN. Of several regression outputs it holds the first."""
+    """A row for each index. What is not known is NaN."""
 
     indices: list[Index]
-    predicted: Array
-    """A class's number, or a value."""
-    label: Array
-    confidence: Array
-    """The predicted class's probability."""
-    error: Array
-    """The probability that goes to other classes than the true one, or the distance from the true value."""
+    task: Task
+    outputs: Array
+    truth: Array
+    """One column of classes, or a column for each label or value."""
     degree: Array
-    """A node's incoming edges, those of both ends of a link, or a graph's nodes."""
+    """A node's incoming edges, those of both ends of an edge or a link, or a graph's nodes."""
     split: Array
+    target: int = 0
+    """The label or regression output that the columns below are about."""
+
+    def about(self, target: int | None) -> "Catalogue":
+        return self if self.task.picks_class or not target else replace(self, target=target)
 
     @cached_property
     def positions(self) -> dict[Index, int]:
         return {index: at for at, index in enumerate(self.indices)}
+
+    @cached_property
+    def predicted(self) -> Array:
+        """A class's number, 1 or 0 for a label, or a value."""
+        return self.task.answers(self.outputs, self.target).astype(float)
+
+    @property
+    def label(self) -> Array:
+        return self.truth[:, self.target]
+
+    @cached_property
+    def confidence(self) -> Array:
+        """The probability of the predicted class, or of the label."""
+        if not self.task.has_probabilities:
+            return np.full(len(self.indices), np.nan)
+        return self._probability(self.predicted if self.task.picks_class else self.target)
+
+    @cached_property
+    def error(self) -> Array:
+        """The probability that misses the true answer, or the distance from the true value."""
+        if self.task.picks_class:
+            return np.where(np.isnan(self.label), np.nan, 1 - self._probability(np.nan_to_num(self.label)))
+        return np.abs((self.confidence if self.task.has_probabilities else self.predicted) - self.label)
+
+    def _probability(self, columns: Array | int) -> Array:
+        probabilities = self.task.probabilities(torch.from_numpy(self.outputs)).numpy()
+        return np.asarray(probabilities[np.arange(len(probabilities)), np.asarray(columns, dtype=int)])
 
 
 @per_case
@@ -45,8 +77,8 @@ def index_count(case: Case) -> int:
 
 @per_case
 def catalogue_of(case: Case) -> Catalogue:
-    indices, most = case.indices(), MOST_ROWS[case.level]
-    if case.level == "node" and not lone_graph(case) and len(case.data) > MOST_HOST_GRAPHS:
+    indices, most = case.indices(), traits_of(case).most_rows
+    if case.task.is_about_nodes and not is_one_graph(case) and len(case.data) > MOST_HOST_GRAPHS:
         hosts = set(np.random.default_rng(0).choice(len(case.data), MOST_HOST_GRAPHS, replace=False).tolist())
         indices = [index for index in indices if index[0] in hosts]
     if len(indices) > most:
@@ -57,19 +89,12 @@ def catalogue_of(case: Case) -> Catalogue:
 
 
 def tabulate(case: Case, indices: Sequence[Index]) -> Catalogue:
-    outputs = case.predict_many(indices).double()
-    labels = (case.label(index) for index in indices)
-    label = np.array([np.nan if known is None else np.ravel(known)[0] for known in labels], dtype=float)
-    if case.is_classification:
-        probabilities = class_logits(outputs).softmax(1).numpy()
-        predicted, confidence = probabilities.argmax(1).astype(float), probabilities.max(1)
-        on_label = probabilities[np.arange(len(label)), np.nan_to_num(label).astype(int)]
-        error = np.where(np.isnan(label), np.nan, 1 - on_label)
-    else:
-        predicted, confidence = outputs[:, 0].numpy(), np.full(len(label), np.nan)
-        error = np.abs(predicted - label)
+    outputs = case.predict_many(indices).double().numpy()
+    truth = np.full((len(indices), 1 if case.task.picks_class else outputs.shape[1]), np.nan)
+    for row, index in enumerate(indices):
+        truth[row] = truth_of(case, index)
     split = np.array([_splits(case).get(index, "") for index in indices], dtype=object)
-    return Catalogue(list(indices), predicted, label, confidence, error, _degrees(case, indices), split)
+    return Catalogue(list(indices), case.task, outputs, truth, _degrees(case, indices), split)
 
 
 @per_case
@@ -77,33 +102,16 @@ def _splits(case: Case) -> dict[Index, str]:
     return {index: name for name in reversed(case.splits) for index in case.indices(name)}
 
 
-@per_case
-def lone_graph(case: Case) -> Graph | None:
-    """The one graph that holds all the case's indices, if there is just one."""
-    return Graph(case.data) if case.level != "graph" and case.graph(case.default_index) is case.data else None
-
-
-def flat_nodes(case: Case, indices: Sequence[Index]) -> Array:
-    """In a lone graph: indices × their one node, or their two ends."""
-    graph = lone_graph(case)
-    assert graph
-    if case.level == "link":
-        place = case.field(case.default_index).questions[0].place
-        ends: Array = np.array(indices, dtype=np.int64).reshape(-1, 2)
-        ends += np.subtract(place.focus, case.default_index)
-        return ends
-    nodes = [
-        graph.node_spans[index[0]].start + index[1] if isinstance(index, tuple) else index
-        for index in indices
-    ]
-    return np.array(nodes, dtype=np.int64).reshape(-1, 1)
+def by_graph(case: Case, indices: Sequence[Index]) -> Iterator[list[Index]]:
+    """The runs of indices that lie in one graph."""
+    return (list(run) for _, run in groupby(indices, lambda index: Parts.of(case, index).graph))
 
 
 def _degrees(case: Case, indices: Sequence[Index]) -> Array:
-    if case.level == "graph":
+    if not case.task.is_about_nodes:
         return np.array([case.graph(index).num_nodes for index in indices], dtype=float)
-    if graph := lone_graph(case):
-        return np.asarray((graph.degrees[flat_nodes(case, indices)] - 1).sum(1), dtype=float)
-    pairs = [index for index in indices if isinstance(index, tuple)]
-    degrees = {which: Graph(case.graph((which, 0))).degrees - 1 for which in {which for which, _ in pairs}}
-    return np.array([degrees[which][node] for which, node in pairs], dtype=float)
+    degrees: list[float] = []
+    for run in by_graph(case, indices):
+        graph = structure_of(case, run[0])
+        degrees += (graph.degrees[flat_nodes(case, graph, run)] - 1).sum(1).tolist()
+    return np.array(degrees, dtype=float)

@@ -8,12 +8,13 @@ import numpy as np
 
 from .. import gallery
 from ..case import Case
-from ..engine.graph import Graph
 from ..errors import GlassgraphError
 from .cases import OpenCases
 from .edits import Variant, apply_edits
-from .indices import Index, format_index
+from .focus import structure_of
+from .indices import Index, format_index, noun_of
 from .methods import changed_settings
+from .predictions import predict, smiles_of
 from .results import Ask
 from .subject import Subject
 from .view import MOST_PANES, PaneView, View
@@ -70,28 +71,41 @@ def _subject(subject: Subject, own: PaneView, resolve: Resolve) -> Subject:
     asked = resolve(question)
     if own.case not in (None, view.case):
         case = resolve({"case": own.case}).case
-        smiles = getattr(asked.case.graph(asked.index), "smiles", None)
-        index = smiles if smiles and case.featurize and case.level == "graph" else asked.index
+        smiles = smiles_of(asked.case, asked.index)
+        index = smiles if smiles and noun_of(case) == "molecule" else asked.index
         if not isinstance(index, str) and not _same_graph(asked.case, case, index):
             raise GlassgraphError(
                 f"{own.case!r} is no model of the same graph as {view.case!r}. Choose another."
             )
         question |= {"case": own.case, "index": format_index(index)}
-        if list(case.class_names) != list(subject.case.class_names):
-            view = view.model_copy(update={"target": None, "versus": None})
+        view = view.model_copy(update=_same_classes(asked, subject, case))
     # A pane that names its own class does not inherit the view's "rather than".
     classes = own if own.target is not None else view
     return resolve(question | {"target": classes.target, "versus": own.versus or classes.versus})
 
 
+def _same_classes(asked: Subject, subject: Subject, other: Case) -> dict[str, str | None]:
+    """The view's class or label by its name, since another model may have it in another column."""
+    case, names, target = subject.case, list(other.class_names), subject.target
+    if not case.task.picks_class:
+        # Each model has a likeliest label of its own, and the panes must be about the same one.
+        target = predict(case, asked.index, target).target
+    wanted = [None if at is None else case.class_names[at] for at in (target, subject.versus)]
+    if any(name is not None and name not in names for name in wanted):
+        wanted = [None, None]
+    numbers = [None if name is None else str(names.index(name)) for name in wanted]
+    return dict(zip(("target", "versus"), numbers, strict=True))
+
+
 def _same_graph(one: Case, other: Case, index: Index) -> bool:
-    if one.level != other.level:
+    if one.task.level != other.task.level:
         return False
     try:
         a, b = one.graph(index), other.graph(index)
     except GlassgraphError:
         return False
-    return a is b or (a.num_nodes == b.num_nodes and np.array_equal(Graph(a).edge_index, Graph(b).edge_index))
+    edges = (structure_of(case, index).edge_index for case in (one, other))
+    return bool(a.num_nodes == b.num_nodes and np.array_equal(*edges))
 
 
 def other_models(cases: OpenCases, subject: Subject) -> dict[str, str]:

@@ -9,12 +9,17 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any, TypedDict
 
+import numpy as np
 from torch_geometric.data import HeteroData
-from torch_geometric.utils import is_undirected
 
 from ..case import Case
-from .indices import Index, format_index, per_case
+from ..engine.graph import Graph, Level
+from .focus import flat_edges, flat_nodes, structure_of
+from .indices import format_index
+from .levels import Index, Parts, is_one_graph, traits_of
 from .molecules import Depiction, depict
+from .per_case import per_case
+from .predictions import answer_names, truth_of
 
 MOST_NOTED_FEATURES = 6
 LONGEST_LABEL = 16
@@ -38,15 +43,19 @@ class Directory:
         self._first_nodes = [0, *accumulate(graph[kind].num_nodes for kind in self.node_types)][
             : len(self._node_stores)
         ]
-        self._first_edges = [0, *accumulate(graph[kind].num_edges for kind in self._edge_types)][
-            : len(self._edge_stores)
-        ]
+        self._parts = Parts.of(case, index)
+        self._columns: dict[tuple[Level, Any], list[str]] = {}
+
+    @cached_property
+    def structure(self) -> Graph:
+        """Its edges include those of an adjacency matrix, and those that the model builds."""
+        return structure_of(self.case, self.index)
 
     @cached_property
     def directed(self) -> bool:
-        if self.graph is not self.case.data:
-            return self.depiction is None and _is_directed(self.graph)
-        return _case_is_directed(self.case)
+        if is_one_graph(self.case):
+            return _case_is_directed(self.case)
+        return self.depiction is None and _is_directed(self.structure)
 
     @cached_property
     def depiction(self) -> Depiction | None:
@@ -57,9 +66,16 @@ class Directory:
 
     @cached_property
     def focus(self) -> tuple[int, ...]:
-        """The explained node, or the two ends of the link."""
-        place = self.case.field(self.index).questions[0].place
-        return tuple(node - int(place.trace.graph.starts[0][place.member]) for node in place.focus)
+        """The explained node, or the two ends of the edge or link."""
+        if not self.case.task.is_about_nodes:
+            return ()
+        return tuple(flat_nodes(self.case, self.structure, [self.index])[0].tolist())
+
+    @cached_property
+    def explained_edge(self) -> int | None:
+        if traits_of(self.case).counts != "edges":
+            return None
+        return int(flat_edges(self.case, self.structure, [self.index])[0])
 
     @cached_property
     def flags(self) -> list[Flag]:
@@ -88,15 +104,13 @@ class Directory:
         x = self._node_stores[kind].get("x")
         return [] if x is None else list(x[number].to_dense().reshape(-1).tolist())
 
-    def label_of(self, node: int) -> int | None:
-        """The true class of a node that the model classifies."""
-        if self.case.level != "node" or not self.case.is_classification:
+    def label_of(self, node: int, target: int) -> str | None:
+        """The true class of a node that the model classifies, or whether it has the label `target`."""
+        case, (kind, number) = self.case, self.locate(node)
+        if len(self.focus) != 1 or not case.task.has_probabilities or kind != self.locate(self.focus[0])[0]:
             return None
-        kind, number = self.locate(node)
-        if self.node_types and kind != self.locate(self.focus[0])[0]:
-            return None
-        label = self.case.label((self.index[0], number) if isinstance(self.index, tuple) else number)
-        return label if isinstance(label, int) else None
+        truth = truth_of(case, self._parts.at(number))[0 if case.task.picks_class else target]
+        return None if np.isnan(truth) else answer_names(case, target)[int(truth)]
 
     def locate(self, node: int) -> tuple[int, int]:
         """The position of the node's type, and its number within that type."""
@@ -107,8 +121,8 @@ class Directory:
         """The edge's type, if there are types, and its column within that type."""
         if not self._edge_types:
             return None, column
-        kind = bisect_right(self._first_edges, column) - 1
-        return self._edge_types[kind], column - self._first_edges[kind]
+        span = next(span for span in self.structure.edge_spans.values() if column < span.stop)
+        return span.key, column - span.start
 
     def flat(self, node_type: str | None, number: int) -> int:
         """The reverse of `locate`."""
@@ -135,26 +149,36 @@ class Directory:
         name = self.name(node) or str(self.locate(node)[1])
         return name if len(name) <= LONGEST_LABEL else name[: LONGEST_LABEL - 1] + "…"
 
+    def columns(self, level: Level, key: Any) -> list[str]:
+        """The names of the scored features of one node or edge type, or of the whole graph."""
+        if (level, key) not in self._columns:
+            self._columns[level, key] = self.case.feature_columns(level, key)
+        return self._columns[level, key]
+
     def feature_name(self, node: int, feature: int) -> str:
-        names = self._of_type(self.case.feature_names, self.locate(node)[0])
-        return str(names[feature]) if names is not None and feature < len(names) else f"feature {feature}"
+        key = self.node_types[self.locate(node)[0]] if self.node_types else None
+        return _named(self.columns("node", key), feature)
 
     def column_name(self, column: int) -> str:
-        """A feature's name, where the features of all node types stand side by side."""
+        """The name of a column of `x`, where those of all node types stand side by side."""
         for first, store in zip(self._first_nodes, self._node_stores, strict=True):
             width = store["x"][0].numel() if "x" in store else 0
             if column < width:
-                name = self.feature_name(first, column)
+                name = _named(self._of_type(self.case.feature_names, self.locate(first)[0]), column)
                 return f"{self.node_types[self.locate(first)[0]]}: {name}" if self.node_types else name
             column -= width
         raise IndexError(column)
 
-    def node_note(self, node: int) -> str:
+    def node_note(self, node: int, target: int) -> str:
         kind, number = self.locate(node)
         names = self._of_type(self.case.feature_names, kind)
-        label = self.label_of(node)
-        truth = "" if label is None else f"labelled {self.case.class_names[label]}"
+        label = self.label_of(node, target)
+        truth = "" if label is None else f"labelled {label}"
         return " · ".join(filter(None, [truth, _values(self._node_stores[kind].get("x"), number, names)]))
+
+    def edge_number(self, column: int) -> str:
+        """What tells parallel edges apart, where each has a prediction of its own."""
+        return "" if self.explained_edge is None or column < 0 else f" (edge {self.locate_edge(column)[1]})"
 
     def edge_note(self, column: int) -> str:
         if column < 0:
@@ -162,24 +186,29 @@ class Directory:
         if kind := self.locate_edge(column)[0]:
             return kind[1]
         store, names = self._edge_stores[0], self.case.edge_type_names
+        if "edge_index" not in store or column >= store["edge_index"].size(1):
+            return ""  # It comes from a matrix or from the model, and so has no attributes.
         if names is not None and "edge_type" in store:
             return str(names[int(store["edge_type"][column])])
         return "" if self.depiction else _values(store.get("edge_attr"), column, self.case.edge_feature_names)
 
-    def opens(self, node: int, focus: tuple[int, ...]) -> str | None:
+    def opens(self, node: int) -> str | None:
         """The index that a click on the node explains, or None where the model predicts nothing for it."""
         kind, number = self.locate(node)
-        index = self.index
-        if self.case.level == "graph":
+        if traits_of(self.case).counts != "nodes" or kind != self.locate(self.focus[-1])[0]:
             return None
-        if not isinstance(index, tuple):
-            return str(number) if kind == self.locate(focus[0])[0] else None
-        if self.case.level == "link":
-            # The source stays, and the click chooses another destination.
-            fits = node != focus[0] and kind == self.locate(focus[-1])[0]
-        else:
-            fits = kind == self.locate(focus[0])[0]
-        return format_index((index[0], number)) if fits else None
+        # A link's source stays, and the click chooses another destination.
+        stays = self._parts.numbers[: len(self.focus) - 1]
+        return None if stays and node == self.focus[0] else format_index(self._parts.at(*stays, number))
+
+    def edge_opens(self, column: int) -> str | None:
+        """The index that a click on the edge explains."""
+        if self.explained_edge is None or column < 0:
+            return None
+        kind, number = self.locate_edge(column)
+        return (
+            format_index(self._parts.at(number)) if kind == self.locate_edge(self.explained_edge)[0] else None
+        )
 
     def _of_type(self, names: Any, kind: int) -> Any:
         return names.get(self.node_types[kind]) if isinstance(names, dict) else names
@@ -188,16 +217,19 @@ class Directory:
 @per_case
 def _case_is_directed(case: Case) -> bool:
     """Finding out sorts every edge, which a click on a large graph cannot wait for."""
-    return _is_directed(case.data)
+    return _is_directed(structure_of(case, case.default_index))
 
 
-def _is_directed(graph: Any) -> bool:
-    """By the edges alone, whatever their features. A graph given only as a matrix is drawn with arrows."""
-    if not all("edge_index" in store for store in graph.edge_stores):
-        return True
-    if isinstance(graph, HeteroData):
-        return not graph.is_undirected()
-    return not is_undirected(graph.edge_index, num_nodes=graph.num_nodes)
+def _is_directed(graph: Graph) -> bool:
+    """By the edges alone, whatever their features."""
+    forward, backward = (
+        np.sort(keys @ graph.edge_index) for keys in ([graph.num_nodes, 1], [1, graph.num_nodes])
+    )
+    return not np.array_equal(forward, backward)
+
+
+def _named(names: Any, feature: int) -> str:
+    return str(names[feature]) if names is not None and feature < len(names) else f"feature {feature}"
 
 
 def _values(table: Any, row: int, names: Any) -> str:

@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import dijkstra
 from ..explanation import Explanation
 from .directory import Directory, Flag
 from .layout import place_nodes
+from .levels import Parts
 from .molecules import Depiction, depict
 from .view import NODE_COUNTS
 
@@ -45,6 +46,10 @@ class DrawnEdge(TypedDict):
     title: str
     note: str
     added: bool
+    column: int | None
+    """Given where each edge has a prediction of its own, so that parallel ones are drawn apart."""
+    focus: bool
+    opens: str | None
 
 
 class DrawnStroke(TypedDict):
@@ -71,6 +76,12 @@ def edge_ends(explanation: Explanation, directed: bool) -> Ids:
     return ends if directed else np.sort(ends, axis=1)
 
 
+def edge_keys(ends: Ids, columns: Ids | None, width: int) -> Ids:
+    """Equal for the messages that are drawn as one edge. An edge that an edit added has no column."""
+    pairs: Ids = ends @ [width, 1]
+    return pairs if columns is None else np.where(columns < 0, -1 - pairs, columns)
+
+
 def draw(
     directory: Directory, explanations: Sequence[Explanation], most: int, like: Directory | None = None
 ) -> Drawing:
@@ -78,14 +89,18 @@ def draw(
     directed, depiction = directory.directed, directory.depiction
     if depiction and like and like.depiction:
         depiction = depict(depiction.smiles, like.depiction.smiles)
+    apart = directory.explained_edge is not None and not directory.depiction
+    directed = directed or apart
     field = np.unique(np.concatenate([e.nodes.numpy() for e in explanations]))
     if depiction:
         field = np.arange(len(depiction.symbols))
     messages = np.searchsorted(field, np.concatenate([edge_ends(e, directed) for e in explanations]))
-    _, firsts, pair_of = np.unique(messages @ [len(field), 1], return_index=True, return_inverse=True)
-    pairs = messages[firsts]
-    columns = np.concatenate([e.edges.numpy() for e in explanations])[firsts]
-    focus = explanations[0].focus
+    columns = np.concatenate([e.edges.numpy() for e in explanations])
+    keys = edge_keys(messages, columns if apart else None, len(field))
+    _, firsts, pair_of = np.unique(keys, return_index=True, return_inverse=True)
+    pairs, explained = messages[firsts], np.zeros(len(firsts), dtype=bool)
+    explained[pair_of[columns == directory.explained_edge]] = True
+    columns, focus = columns[firsts], explanations[0].focus
 
     most_edges = int(most * max(1, EDGES_PER_NODE * min(len(field) / NODE_COUNTS[0], 1)))
     kept, kept_pairs = np.arange(len(field)), np.arange(len(pairs))
@@ -98,6 +113,7 @@ def draw(
         # Each node's strongest edge comes first, so that none floats free.
         ranked = kept_pairs[np.argsort(-pair_weights[kept_pairs], kind="stable")]
         pair_weights[ranked[np.unique(pairs[ranked], return_index=True)[1] // 2]] += 1
+        pair_weights[explained] = np.inf
         kept_pairs = np.sort(kept_pairs[np.argsort(-pair_weights[kept_pairs], kind="stable")[:most_edges]])
 
     ids = field[kept].tolist()
@@ -105,7 +121,9 @@ def draw(
         positions = place_nodes(len(kept), np.searchsorted(kept, pairs[kept_pairs])).round(1).tolist()
     else:
         positions = [[depiction.positions[atom].real, depiction.positions[atom].imag] for atom in ids]
-    same_graph = like is None or like.graph is directory.graph or _member(like) == _member(directory) != ()
+    same_graph = (
+        like is None or like.graph is directory.graph or _member(like) == _member(directory) is not None
+    )
     core, flags = (depiction.core, []) if depiction else ({}, directory.flags)
     nodes = [
         DrawnNode(
@@ -117,10 +135,10 @@ def draw(
             title=directory.title(node),
             twin=str(node if same_graph else core.get(node, f"{directory.index}/{node}")),
             flags=[directory.features(node)[flag["feature"]] == 1 for flag in flags],
-            note=directory.node_note(node),
+            note=directory.node_note(node, explanations[0].target),
             type=directory.locate(node)[0],
             focus=node in focus,
-            opens=directory.opens(node, focus),
+            opens=directory.opens(node),
         )
         for node, (x, y) in zip(ids, positions, strict=True)
     ]
@@ -129,12 +147,18 @@ def draw(
         DrawnEdge(
             source=a,
             target=b,
-            title=f"{titles[a]} {joint} {titles[b]}",
+            title=f"{titles[a]} {joint} {titles[b]}" + directory.edge_number(column),
             note=directory.edge_note(column),
             added=column < 0,
+            column=column if apart else None,
+            focus=is_explained,
+            opens=None if is_explained else directory.edge_opens(column),
         )
-        for (a, b), column in zip(
-            field[pairs[kept_pairs]].tolist(), columns[kept_pairs].tolist(), strict=True
+        for (a, b), column, is_explained in zip(
+            field[pairs[kept_pairs]].tolist(),
+            columns[kept_pairs].tolist(),
+            explained[kept_pairs].tolist(),
+            strict=True,
         )
     ]
     return Drawing(
@@ -150,9 +174,9 @@ def draw(
     )
 
 
-def _member(directory: Directory) -> tuple[object, ...]:
-    """Which graph of a list holds the explained node."""
-    return directory.index[:1] if isinstance(directory.index, tuple) else ()
+def _member(directory: Directory) -> int | str | None:
+    """Which graph of a list holds the explained node, edge or link."""
+    return Parts.of(directory.case, directory.index).graph if directory.focus else None
 
 
 def _rim(explanations: Sequence[Explanation], field: Ids) -> NDArray[np.bool_]:

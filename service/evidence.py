@@ -11,14 +11,15 @@ from ..explainers.method import find
 from ..explanation import Explanation
 from .comparison import pane_ask
 from .directory import Directory
+from .inputs import Entries, top_edge_features, top_features, top_graph_features
 from .kept import is_gated, kept_paths
+from .levels import traits_of
 from .molecules import SUBSCRIPTS
 from .results import Ask, Results
 from .subject import Subject
 from .view import PaneView
 
 MOST_RATIOS = 9
-MOST_FEATURES = 10
 MOST_WALKS = 100
 MOST_SOURCES = 3
 MOST_LABELLED = 5000
@@ -29,8 +30,6 @@ LEDGER_ENTRIES = {
     "biases": "Biases",
     "stabiliser": "Stabiliser",
 }
-
-Entries = list[tuple[str, float]]
 
 
 @dataclass(frozen=True)
@@ -104,6 +103,21 @@ class Evidence:
             if explanation.feature_scores is not None
         }
 
+    def edge_features(self) -> dict[str, Entries]:
+        """Of the explained edge."""
+        return {
+            method: top_edge_features(self.directory, explanation)
+            for method, explanation in self.explanations.items()
+            if explanation.edge_feature_scores is not None and self.directory.explained_edge is not None
+        }
+
+    def graph_features(self) -> dict[str, Entries]:
+        return {
+            method: top_graph_features(self.directory, explanation)
+            for method, explanation in self.explanations.items()
+            if explanation.graph_feature_scores is not None
+        }
+
     def ledgers(self) -> dict[str, Entries]:
         """Where LRP's relevance went. Kinds of input that the model does not have are left out."""
         return {
@@ -117,32 +131,38 @@ class Evidence:
         }
 
     def sources(self) -> dict[str, Entries]:
-        """The explained node's own score beside its neighbours', by their true class. For the first method
-        whose scores are signed shares of the output."""
-        case = self.subject.case
+        """The explained nodes' own score beside their neighbours', by their true class or label.
+
+        It is for the first method whose scores are signed shares of the output.
+        """
         for method, explanation in self.explanations.items():
             additive = find(method).signed and find(method).unit == "output"
-            if case.level != "node" or explanation.node_scores is None or not additive:
+            if not explanation.focus or explanation.node_scores is None or not additive:
                 continue
-            own, totals = 0.0, dict[int | None, float]()
+            own, totals = 0.0, dict[str | None, float]()
             labelled = len(explanation.nodes) <= MOST_LABELLED
             for node, score in zip(explanation.nodes.tolist(), explanation.node_scores.tolist(), strict=True):
                 if node in explanation.focus:
-                    own = score
+                    own += score
                 else:
-                    label = self.directory.label_of(node) if labelled else None
+                    label = self.directory.label_of(node, explanation.target) if labelled else None
                     totals[label] = totals.get(label, 0.0) + score
-            largest = sorted(set(totals) - {None}, key=lambda label: -abs(totals[label]))[:MOST_SOURCES]
-            entries = [
-                (f"Neighbours: {case.class_names[label or 0]}", totals.pop(label)) for label in largest
-            ]
-            rest = (
-                [("Other neighbours" if entries else "Its neighbours", sum(totals.values()))]
-                if totals
-                else []
-            )
-            return {method: [("Its own features", own), *entries, *rest]}
+            largest = sorted(filter(None, totals), key=lambda label: -abs(totals[label]))[:MOST_SOURCES]
+            entries = [(f"Neighbours: {label}", totals.pop(label)) for label in largest]
+            if totals:
+                entries.append(("Other neighbours" if entries else "Its neighbours", sum(totals.values())))
+            return {method: [(traits_of(self.subject.case).own, own), *entries, *self._beyond(explanation)]}
         return {}
+
+    def _beyond(self, explanation: Explanation) -> Entries:
+        """The scores that belong to no node."""
+        entries, column = [], self.directory.explained_edge
+        if (scores := explanation.edge_feature_scores) is not None and column is not None:
+            totals, own = scores.to_dense().sum(1), explanation.edges == column
+            entries += [("The edge's own features", totals[own]), ("Other edges' features", totals[~own])]
+        if explanation.graph_feature_scores is not None:
+            entries.append((LEDGER_ENTRIES["graph_features"], explanation.graph_feature_scores))
+        return [(title, float(part.sum())) for title, part in entries]
 
     def joint_relevance(self) -> Entries:
         """What the view's group of nodes does together, which is not the sum of what each does alone."""
@@ -188,15 +208,6 @@ class Evidence:
             for method, explanation in self.explanations.items()
             if "walks" in explanation.details
         }
-
-
-def top_features(directory: Directory, explanation: Explanation, node: int) -> Entries:
-    if explanation.feature_scores is None:
-        return []
-    rows = (explanation.nodes == node).nonzero()[:, 0]
-    scores = explanation.feature_scores.index_select(0, rows).to_dense().reshape(-1)
-    order = scores.abs().argsort(descending=True, stable=True)[:MOST_FEATURES].tolist()
-    return [(directory.feature_name(node, at), float(scores[at])) for at in order if scores[at]]
 
 
 def _strongest(walks: list[tuple[tuple[int, ...], float]]) -> list[tuple[tuple[int, ...], float]]:

@@ -9,7 +9,8 @@ from torch import Tensor
 
 from ..explainers.method import find
 from ..explanation import Explanation
-from .drawing import Drawing, Ids, edge_ends
+from .drawing import Drawing, Ids, edge_ends, edge_keys
+from .inputs import graph_share
 from .kept import Tone, is_gated, kept_facts, kept_verdicts
 from .predictions import number
 
@@ -124,10 +125,12 @@ class _Edges:
         pairs = np.array([(edge["source"], edge["target"]) for edge in drawing["edges"]])
         ends = edge_ends(explanation, drawing["directed"])
         width = int(max(pairs.max(), ends.max(initial=0))) + 1
-        self._count, self._places = (
-            len(pairs),
-            _places(ends[:, 0] * width + ends[:, 1], pairs[:, 0] * width + pairs[:, 1]),
+        apart = drawing["edges"][0]["column"] is not None
+        drawn = edge_keys(
+            pairs, np.array([edge["column"] for edge in drawing["edges"]]) if apart else None, width
         )
+        own = edge_keys(ends, explanation.edges.numpy() if apart else None, width)
+        self._count, self._places = len(pairs), _places(own, drawn)
         # A method that treats an edge's two directions as one gives each of them the whole edge's score.
         self._paired = bool(explanation.settings.get("paired"))
         self._apart = not (self._paired or drawing["directed"])
@@ -200,14 +203,23 @@ def _verdicts(explanation: Explanation) -> list[tuple[Tone, str]]:
     """What a reader must know before believing the picture."""
     if is_gated(explanation):
         return kept_verdicts(explanation)
-    absorbed, output = explanation.absorbed, explanation.output
+    absorbed, output, share = explanation.absorbed, explanation.output, graph_share(explanation)
+    found: list[tuple[Tone, str]] = []
     if absorbed is not None and abs(absorbed) > abs(output) / 2 > 0:
-        return [("warn", f"biases took {number(absorbed)} of the output of {number(output)}")]
-    return []
+        found.append(("warn", f"biases took {number(absorbed)} of the output of {number(output)}"))
+    if share > 1 / 2:
+        found.append(("warn", _graph_fact(share)))
+    return found
+
+
+def _graph_fact(share: float) -> str:
+    return f"graph features, which are not drawn, hold {share:.0%} of the relevance"
 
 
 def _facts(explanation: Explanation) -> list[str]:
     details, facts = explanation.details, kept_facts(explanation) if is_gated(explanation) else []
+    if 0 < (share := graph_share(explanation)) <= 1 / 2:
+        facts.append(_graph_fact(share))
     if "r2" in details:
         facts.append(f"R² of the fit {details['r2']:.2f}")
     if "completeness_error" in details:

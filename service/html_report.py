@@ -6,10 +6,10 @@ from xml.etree.ElementTree import Element, tostring
 from ..explainers.method import find
 from .directory import Directory
 from .edits import describe_edits
-from .evidence import top_features
 from .figure import figure
+from .inputs import top_edge_features, top_features, top_graph_features
 from .markup import add
-from .predictions import number, predict
+from .predictions import number, predict, whole_answer
 from .scene import Pane, Scene
 from .verdicts import Judged
 
@@ -42,14 +42,24 @@ def to_html(scene: Scene, judged: Judged, python: str) -> str:
     add(body, "h1", scene.title)
     add(body, "p", scene.detail, class_="muted")
     add(body, "p", f"{case.name}: {case.description}" if case.description else case.name)
-    prediction = predict(case, subject.index)
+    prediction = predict(case, subject.index, subject.target)
     truth = "" if prediction.label is None else f" True: {prediction.label}."
     add(body, "p", f"Predicted: {prediction.summary(case)}.{truth}")
+    if not case.task.picks_class and len(case.class_names) > 1:
+        answer, label = whole_answer(case, subject.index)
+        add(
+            body,
+            "p",
+            f"All {case.task.target_noun}s: {answer}." + (f" True: {label}." if label else ""),
+            class_="muted",
+        )
     if subject.view.edits:
         add(body, "p", f"Edits: {'; '.join(describe_edits(subject))}.")
     body.append(figure(scene))
     for at, pane in enumerate(scene.panes):
         _section(body, f"({'abcdef'[at]}) {pane.title}", pane, str(judged.get(at, "")))
+    add(body, "h2", "What was understood")
+    add(body, "p", " ".join(case.understood), class_="muted")
     add(body, "h2", "To reproduce")
     add(body, "pre", python)
     add(body, "p", f"On a Glassgraph server, this view is at /{subject.view.address()}", class_="muted")
@@ -83,8 +93,14 @@ def _section(body: Element, title: str, pane: Pane, verdict: str) -> None:
         )
     if (scores := explanation.edge_scores) is not None:
         top = scores.abs().argsort(descending=True, stable=True)[:MOST_ROWS].tolist()
-        names = [" → ".join(map(directory.short_title, explanation.edge_index[:, at].tolist())) for at in top]
+        names = [
+            " → ".join(map(directory.short_title, explanation.edge_index[:, at].tolist()))
+            + directory.edge_number(int(explanation.edges[at]))
+            for at in top
+        ]
         _table(tables, "Top edges", list(zip(names, scores[top].tolist(), strict=True)))
+    _table(tables, "Features of this edge", top_edge_features(directory, explanation))
+    _table(tables, "Graph features", top_graph_features(directory, explanation))
 
 
 def _table(parent: Element, title: str, entries: Sequence[tuple[str, float]]) -> None:

@@ -1,25 +1,25 @@
-"""An index as people write it: `10`, `3,5`, `paper,10`, a name, or a SMILES."""
+"""An index as people write it: `10`, `3,5`, `paper,10`, `user__pays__shop,4`, a name, or a SMILES."""
 
 import re
-import threading
-from collections.abc import Callable
 from itertools import islice
-from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
+from typing import Any
 
 from ..case import Case
 from ..errors import GlassgraphError
+from .focus import flat_nodes, structure_of
+from .levels import Index as Index
+from .levels import Parts, traits_of
 from .molecules import canonical
-
-Index = int | str | tuple[Any, ...]
-Found = TypeVar("Found")
+from .per_case import per_case as per_case
 
 MOST_RECOGNISED_MOLECULES = 5000
 _NUMBER = re.compile(r"-?[0-9]{1,18}")
 
 
 def format_index(index: Index) -> str:
-    return ",".join(map(str, index)) if isinstance(index, tuple) else str(index)
+    if not isinstance(index, tuple):
+        return str(index)
+    return ",".join("__".join(part) if isinstance(part, tuple) else str(part) for part in index)
 
 
 def parse_index(case: Case, text: str) -> Index:
@@ -27,12 +27,15 @@ def parse_index(case: Case, text: str) -> Index:
     text = text.strip()
     if _NUMBER.fullmatch(text):
         return int(text)
-    first, comma, last = (part.strip() for part in text.strip("()").rpartition(","))
-    if comma and _NUMBER.fullmatch(last):
-        if _NUMBER.fullmatch(first):
-            return int(first), int(last)
-        if first in getattr(case.data, "node_types", ()):
-            return first, int(last)
+    parts = [part.strip() for part in text.strip("()").split(",")]
+    if len(parts) > 1 and all(map(_NUMBER.fullmatch, parts)):
+        return tuple(map(int, parts))
+    first, _, last = (part.strip() for part in text.strip("()").rpartition(","))
+    types = {name: name for name in getattr(case.data, "node_types", ())} | {
+        "__".join(kind): kind for kind in getattr(case.data, "edge_types", ())
+    }
+    if first in types and _NUMBER.fullmatch(last):
+        return types[first], int(last)
     named = _names(case)
     for spelling in (text, text.casefold()):
         if spelling in named:
@@ -46,7 +49,7 @@ def parse_index(case: Case, text: str) -> Index:
 
 
 def parse_class(case: Case, text: str | None) -> int | None:
-    """A class or regression column, by number or by name."""
+    """A class, a label or a regression column, by number or by name."""
     if text is None:
         return None
     known = list(case.class_names)
@@ -55,7 +58,7 @@ def parse_class(case: Case, text: str | None) -> int | None:
     if text in known:
         return known.index(text)
     raise GlassgraphError(
-        f"Unknown {'class' if case.is_classification else 'output'} {text!r}. "
+        f"Unknown {case.task.target_noun} {text!r}. "
         f"Give a number from 0 to {len(known) - 1}, or a name such as {known[0]!r}."
     )
 
@@ -66,24 +69,10 @@ def class_choices(case: Case, index: Index) -> dict[int, str]:
     return dict(enumerate(own if isinstance(own, list) else case.class_names))
 
 
-def per_case(find: Callable[[Case], Found]) -> Callable[[Case], Found]:
-    """Remembers one answer for each case, for as long as the case lives."""
-    answers: WeakKeyDictionary[Case, Found] = WeakKeyDictionary()
-    locks: WeakKeyDictionary[Case, threading.Lock] = WeakKeyDictionary()
-
-    def remembered(case: Case) -> Found:
-        with locks.setdefault(case, threading.Lock()):
-            if case not in answers:
-                answers[case] = find(case)
-        return answers[case]
-
-    return remembered
-
-
 @per_case
 def _names(case: Case) -> dict[str, Index]:
     """Indices by name, as written and in lower case. The first of a name wins."""
-    if case.level != "graph" and case.node_names is None:
+    if case.task.is_about_nodes and case.node_names is None:
         return {}
     named = [(name, index) for index in case.indices() if (name := name_of(case, index))][::-1]
     return {name.casefold(): index for name, index in named} | dict(named)
@@ -101,19 +90,28 @@ def listed_twin(case: Case, index: Index) -> Index:
 
 
 def name_of(case: Case, index: Index) -> str | None:
-    if case.level == "graph":
+    if not case.task.is_about_nodes:
         name = getattr(case.graph(listed_twin(case, index)), "name", None)
         return name if isinstance(name, str) else None
+    parts = Parts.of(case, index)
     known: Any = case.node_names
-    if known is None and isinstance(index, tuple) and case.level == "node":
+    if known is None and parts.graph is not None:
         known = getattr(case.graph(index), "node_names", None)
     if known is None:
         return None
-    if not isinstance(index, tuple):
-        return str(known[index])
-    if isinstance(known, dict):
-        return str(known[index[0]][index[1]]) if index[0] in known else None
-    return " – ".join(str(known[node]) for node in index) if case.level == "link" else str(known[index[1]])
+    graph = structure_of(case, index)
+    names = []
+    for node in flat_nodes(case, graph, [index])[0].tolist():
+        span = next(span for span in graph.node_spans.values() if node < span.stop)
+        if (own := known.get(span.key) if isinstance(known, dict) else known) is None:
+            return None
+        names.append(str(own[node - span.start]))
+    return (" → " if traits_of(case).counts == "edges" else " – ").join(names)
+
+
+def noun_of(case: Case) -> str:
+    """What the case predicts for."""
+    return "molecule" if case.featurize and not case.task.is_about_nodes else case.task.level
 
 
 def title_of(case: Case, index: Index) -> str:
@@ -121,8 +119,14 @@ def title_of(case: Case, index: Index) -> str:
     index = listed_twin(case, index)
     if isinstance(index, str):
         return "Your molecule"
-    if not isinstance(index, tuple):
-        return f"{'Molecule' if case.featurize else case.level.capitalize()} {index}"
-    if case.level == "link":
-        return f"Link {index[0]} – {index[1]}"
-    return f"{index[0]} {index[1]}" if isinstance(index[0], str) else f"Node {index[1]} of graph {index[0]}"
+    parts, noun, traits = Parts.of(case, index), noun_of(case).capitalize(), traits_of(case)
+    if not parts.numbers:
+        return f"{noun} {index}"
+    if isinstance(parts.type, tuple):
+        noun = f"{noun} {' '.join(parts.type)}"
+    elif parts.type:
+        noun = parts.type
+    title = f"{noun} {' – '.join(map(str, parts.numbers[: traits.ends]))}"
+    if parts.graph is not None:
+        title += f" of graph {parts.graph}"
+    return title + "".join(f", occurrence {which}" for which in parts.numbers[traits.ends :])

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from torch import Tensor
 
 from .directory import Directory
-from .evidence import MOST_FEATURES, Entries
-from .predictions import written
+from .inputs import MOST_FEATURES, Entries
+from .predictions import answer_names, predict, written
 from .subject import Subject
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def linear_account(subject: Subject) -> LinearAccount:
     return LinearAccount(
         _answer(subject, linear.prediction),
         _agreement(subject, linear.quality, labelled),
-        case.class_names[linear.target] if case.is_classification else "The output",
+        "The output" if len(case.class_names) == 1 else _scored(subject, linear.target),
         linear.output,
         linear.bias,
         [(directory.short_title(nodes[at]), score) for at, score in _largest(linear.node_scores)],
@@ -77,10 +77,20 @@ def _largest(scores: Tensor) -> list[tuple[int, float]]:
     return [(at, float(scores[at])) for at in order if scores[at]]
 
 
+def _scored(subject: Subject, target: int) -> str:
+    """The simple model of one label or output knows no other, so its own `target` does not name it."""
+    case = subject.case
+    return (
+        case.class_names[target]
+        if case.task.picks_class
+        else predict(case, subject.index, subject.target).name
+    )
+
+
 def _answer(subject: Subject, prediction: float) -> str:
     case = subject.case
-    if case.is_classification:
-        return case.class_names[int(prediction)]
+    if case.task.has_probabilities:
+        return answer_names(case, predict(case, subject.index, subject.target).target)[int(prediction)]
     return f"{written([prediction])} {case.unit or ''}".strip()
 
 
@@ -89,7 +99,7 @@ def _agreement(subject: Subject, quality: "Quality", labelled: bool) -> str:
     if quality.agreement is None or quality.score is None:
         return f"{fitted} Too few examples are left to test it on."
     held_out = f"{quality.held_out:,} held-out examples"
-    if subject.case.is_classification:
+    if subject.case.task.has_probabilities:
         accuracy = f", and is right on {quality.score:.0%}" if labelled else ""
         return f"{fitted} Agrees with the GNN on {quality.agreement:.0%} of {held_out}{accuracy}."
     accuracy = f", and with the labels with R² {quality.score:.2f}" if labelled else ""

@@ -6,7 +6,6 @@ few others drawn at random, as in LargeVis (Tang et al. 2016). The time is linea
 
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import groupby
 
 import numpy as np
 import scipy
@@ -18,7 +17,8 @@ from ..case import Case
 from ..engine.arrays import Array
 from ..engine.layers import node_states, read_state
 from ..engine.trace import Trace
-from .catalogue import Catalogue, catalogue_of, flat_nodes, lone_graph
+from .catalogue import Catalogue, by_graph, catalogue_of
+from .focus import flat_nodes, lone_graph, structure_of
 from .jobs import Report
 
 SIDE = 1000
@@ -69,7 +69,7 @@ def _no_edges() -> Array:
 def _graph_map(case: Case, catalogue: Catalogue, report: Report) -> Map:
     graph = lone_graph(case)
     assert graph
-    rows, ends, count = flat_nodes(case, catalogue.indices), graph.edge_index, graph.num_nodes
+    rows, ends, count = flat_nodes(case, graph, catalogue.indices), graph.edge_index, graph.num_nodes
     if count > MOST_LAID_OUT:
         # Each node joins the nearest sampled one, and two of those are linked if their followers are.
         sample, rows = np.unique(rows, return_inverse=True)
@@ -89,7 +89,7 @@ def _graph_map(case: Case, catalogue: Catalogue, report: Report) -> Map:
     hops[apart] = chance.uniform(0.5, 1.5, apart.sum()) * hops[~apart].mean()
     points = _settle(_principal(hops - hops.mean(1, keepdims=True), 2), ends, report)
     row_of = np.full(count, -1)
-    if case.level == "node":
+    if rows.shape[1] == 1:
         row_of[rows[:, 0]] = np.arange(len(rows))
     drawn = row_of[ends].T
     return Map(_framed(points[rows].mean(1)), drawn[(drawn >= 0).all(1)][:MOST_DRAWN_EDGES])
@@ -100,32 +100,29 @@ def _matrix(ends: Array, count: int) -> coo_array:
 
 
 def _states(case: Case, catalogue: Catalogue, report: Report) -> Array:
-    """A node's last hidden state, a link's product of two, or a graph's mean. Else the outputs will do."""
-    if lone_graph(case):
-        states = _last_hidden(case.field(case.default_index).trace)
-        if states is None:
-            return case.predict_many(catalogue.indices).numpy()
-        return np.asarray(states[flat_nodes(case, catalogue.indices)].prod(1))
+    """A node's last hidden state, the product of two ends', or a graph's mean. Else the outputs will do."""
     rows: list[Array] = []
     # Graphs are recorded in batches, which come one after another.
     states_of = lru_cache(1)(_last_hidden)
-    for _, group in groupby(catalogue.indices, lambda index: index[0] if isinstance(index, tuple) else index):
+    for indices in by_graph(case, catalogue.indices):
         report(len(rows) / len(catalogue.indices) / 2)
-        indices = list(group)
         place = case.field(indices[0]).questions[0].place
-        if (states := states_of(place.trace)) is None:
-            return case.predict_many(catalogue.indices).numpy()
+        if (states := states_of(place.trace, len(place.focus) == 1)) is None:
+            return catalogue.outputs
         own = states[slice(*place.trace.graph.starts[0][place.member : place.member + 2])]
-        rows += [own[index[1]] if isinstance(index, tuple) else own.mean(0) for index in indices]
+        if place.focus:
+            rows += list(own[flat_nodes(case, structure_of(case, indices[0]), indices)].prod(1))
+        else:
+            rows.append(own.mean(0))
     return np.array(rows)
 
 
-def _last_hidden(trace: Trace) -> Array | None:
+def _last_hidden(trace: Trace, predicts_nodes: bool) -> Array | None:
     """For every node of the trace's graph. A last layer as wide as the output is taken to be the output."""
     layers = [states for depth, states in node_states(trace).items() if depth]
     if trace.graph.typed or not layers:
         return None
-    is_output = trace.level == "node" and layers[-1][0].shape[-1] == trace.outputs.size(1)
+    is_output = predicts_nodes and layers[-1][0].shape[-1] == trace.outputs.size(1)
     state = layers[-2 if is_output and len(layers) > 1 else -1][0]
     values: torch.Tensor = read_state(trace, state, np.arange(trace.graph.num_nodes))
     return values.reshape(len(values), -1).cpu().numpy()

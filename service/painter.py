@@ -1,5 +1,6 @@
 """Draws one pane's graph or molecule in SVG, as assets/elements.js does on the page."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -13,6 +14,8 @@ from .scene import Pane, Scene
 
 WIDTH, STAGE, MARGIN = 480, 360, 16
 INK, FAINT, RIM = "#1d2433", "#c3cad6", "#8792a4"
+EXPLAINED = "#bac8ff"
+PARALLEL_GAP = 10
 HALO: dict[str, Any] = {
     "stroke": "white",
     "stroke_width": 3,
@@ -67,6 +70,7 @@ class Painter:
         self.nodes = self._shades(len(self.places), pane.heat["nodes"] if pane.heat else None)
         self.edge_scores = edge_scores_of(scene, pane)
         self.edges = self._shades(len(self.drawing["edges"]), self.edge_scores)
+        self.lanes = _lanes(self.drawing)
         self.radii = {
             node["id"]: self.scale
             * (13.5 if molecule else 16 if node["focus"] else 9.5 + 4.5 * shade.strength)
@@ -144,18 +148,22 @@ class Painter:
         a, b, gated = edge["source"], edge["target"], bool(self.pane.heat and self.pane.heat["gated"])
         if a == b or (edge["added"] and (a, b) not in self.changes.joined):
             return
+        start, stop = self.places[a], self.places[b]
+        along = (stop - start) / (abs(stop - start) or 1)
+        aside = 1j * along * self.scale * PARALLEL_GAP * self.lanes[at]
+        if edge["focus"]:
+            self._line(start + aside, stop + aside, EXPLAINED, 13 * self.scale)
         if molecule and shade.faint and not edge["added"]:
             return
         colour = (INK if edge["added"] else FAINT) if shade.faint else str(shade.colour)
         width = self.scale * (
             1.3 if shade.faint else 7 if molecule else 1.6 + (1.5 if gated else 5) * shade.strength
         )
-        along = (self.places[b] - self.places[a]) / (abs(self.places[b] - self.places[a]) or 1)
         parts = self.edge_scores["parts"] if self.edge_scores and gated else {}
         forward, backward = (name in parts and bool(parts[name][at]) for name in ("forward", "backward"))
         ends = []
         for node, way, pointed in ((a, -along, backward), (b, along, forward or self.drawing["directed"])):
-            tip, size = self.places[node] - way * self.radii[node], (5 + 1.3 * width) * pointed
+            tip, size = self.places[node] + aside - way * self.radii[node], (5 + 1.3 * width) * pointed
             ends.append(tip - way * size)
             if pointed:
                 self._polygon([tip, ends[-1] + 0.5j * way * size, ends[-1] - 0.5j * way * size], fill=colour)
@@ -170,7 +178,7 @@ class Painter:
 
     def _nodes(self, labelled: bool) -> None:
         focus = [self.places[node["id"]] for node in self.drawing["nodes"] if node["focus"]]
-        if len(focus) == 2:
+        if len(focus) == 2 and not any(edge["focus"] for edge in self.drawing["edges"]):
             self._line(focus[0], focus[1], INK, 1.5, "5 5")
         for node, shade in zip(self.drawing["nodes"], self.nodes, strict=True):
             place, radius, gone = (
@@ -245,6 +253,20 @@ class Painter:
                 taken.append((free[0], half))
                 weight = "bold" if node["focus"] else None
                 self._text(node["label"], free[0], 11.0, font_weight=weight, **HALO)
+
+
+def _lanes(drawing: Drawing) -> list[float]:
+    """How far each edge lies beside the line between its ends, where parallel ones are drawn apart."""
+    lanes, together = [0.0] * len(drawing["edges"]), defaultdict(list)
+    for at, edge in enumerate(drawing["edges"]):
+        if edge["column"] is not None:
+            together[frozenset((edge["source"], edge["target"]))].append(
+                (at, edge["source"] < edge["target"])
+            )
+    for group in together.values():
+        for lane, (at, forward) in enumerate(group):
+            lanes[at] = (lane - (len(group) - 1) / 2) * (1 if forward else -1)
+    return lanes
 
 
 def _corners(kind: int, centre: complex, radius: float) -> list[complex]:

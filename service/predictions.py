@@ -1,15 +1,18 @@
 """What the model says: about one subject, and about those that match a search."""
 
+import math
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate, islice
 
-import torch
+import numpy as np
 
 from ..case import Case
-from .indices import Index, format_index, listed_twin, name_of, per_case
+from ..engine.arrays import Array
+from .indices import Index, format_index, listed_twin, name_of
+from .per_case import per_case
 
 MOST_SUGGESTIONS = 6
 LONGEST_SEARCH = 500
@@ -17,17 +20,24 @@ LONGEST_SEARCH = 500
 
 @dataclass(frozen=True)
 class Prediction:
-    values: list[float]
-    """A probability for each class, or each regression output."""
+    """The model's class, or what it says of one label or regression output."""
+
+    target: int
+    """The predicted class, or that label or output."""
+    name: str
+    value: float
+    """Its probability, or the regression value."""
     predicted: int | None
+    """The class, or 1 or 0 for a label."""
     answer: str
     label: str | None
+    """The true answer."""
     correct: bool | None
 
     def summary(self, case: Case) -> str:
-        if self.predicted is None:
-            return f"{self.answer} {case.unit or ''}".strip()
-        return f"{self.answer} {self.values[self.predicted]:.0%}"
+        if case.task.has_probabilities:
+            return f"{self.name} {percent(self.value)}"
+        return " ".join(filter(None, [len(case.class_names) > 1 and self.name, self.answer, case.unit]))
 
 
 @dataclass(frozen=True)
@@ -37,29 +47,76 @@ class Row:
     prediction: Prediction
 
 
-def predict(case: Case, index: Index) -> Prediction:
-    label = case.label(listed_twin(case, index))
-    if case.is_classification:
-        probabilities = case.probabilities(index)
-        predicted = int(probabilities.argmax())
-        names = case.class_names_of(index)
-        return Prediction(
-            probabilities.tolist(),
-            predicted,
-            answer=names[predicted],
-            label=names[label] if isinstance(label, int) else None,
-            correct=None if label is None else label == predicted,
-        )
-    values = case.predict(index).tolist()
-    measured = None if label is None else written(torch.as_tensor(label).reshape(-1).tolist())
-    return Prediction(values, None, written(values), measured, None)
+def values_of(case: Case, index: Index) -> list[float]:
+    """A probability for each class or label, or each regression output."""
+    return (case.probabilities if case.task.has_probabilities else case.predict)(index).tolist()
 
 
-def suggestions(case: Case, search: str) -> tuple[list[Row], bool]:
+def truth_of(case: Case, index: Index) -> Array:
+    """The true class, or a number for each label or output. What is not known is NaN."""
+    count, label = 1 if case.task.picks_class else len(case.class_names), case.label(index)
+    # Stored values that are not one for each output cannot be matched with the outputs.
+    known = label is not None and np.size(label) == count
+    return np.array(label, dtype=float).reshape(count) if known else np.full(count, np.nan)
+
+
+def answer_names(case: Case, target: int, index: Index | None = None) -> list[str]:
+    """What a predicted or true number stands for: a class, or the label `target` absent or present."""
+    names = list(case.class_names) if index is None else case.class_names_of(index)
+    return names if case.task.picks_class else [f"not {names[target]}", names[target]]
+
+
+def predict(case: Case, index: Index, target: int | None = None) -> Prediction:
+    """`target` chooses among labels or outputs, and is by default the one that would be explained."""
+    if case.task.picks_class or target is None:
+        target = int(case.task.default_targets(case.predict(index).numpy()))
+    return predict_each(case, index, [target])[0]
+
+
+def predict_each(case: Case, index: Index, targets: Iterable[int]) -> list[Prediction]:
+    task, outputs, values = case.task, case.predict(index).numpy(), values_of(case, index)
+    names, truths = case.class_names_of(index), truth_of(case, listed_twin(case, index))
+    made = []
+    for target in targets:
+        truth = float(truths[0 if task.picks_class else target])
+        known, about = not math.isnan(truth), (target, names[target], values[target])
+        if task.has_probabilities:
+            predicted, words = int(task.answers(outputs, target)), answer_names(case, target, index)
+            label, correct = (words[int(truth)], truth == predicted) if known else (None, None)
+            made.append(Prediction(*about, predicted, words[predicted], label, correct))
+        else:
+            label = written([truth]) if known else None
+            made.append(Prediction(*about, None, written([values[target]]), label, None))
+    return made
+
+
+def whole_answer(case: Case, index: Index) -> tuple[str, str | None]:
+    """The predicted and the true answer in words, over all labels or outputs."""
+    if case.task.picks_class:
+        made = predict(case, index)
+        return made.answer, made.label
+    each = predict_each(case, index, range(len(case.class_names)))
+    if case.task.has_probabilities:
+        answer = ", ".join(one.name for one in each if one.predicted) or "no label"
+        label = ", ".join(one.name for one in each if one.label == one.name) or "no label"
+    else:
+        answer = ", ".join(one.answer for one in each)
+        label = ", ".join(one.label or "unknown" for one in each)
+    return answer, label if any(one.label for one in each) else None
+
+
+def output_words(case: Case, index: Index, target: int | None) -> str:
+    """The explained scalar: "logit", or where each column is an answer of its own, "logit for toxic"."""
+    if case.task.picks_class or len(case.class_names) == 1:
+        return case.task.output_noun
+    return f"{case.task.output_noun} for {predict(case, index, target).name}"
+
+
+def suggestions(case: Case, search: str, target: int | None = None) -> tuple[list[Row], bool]:
     """The first few indices that match `search`, and whether more follow."""
     chosen = list(islice(matching(case, search), MOST_SUGGESTIONS + 1))
     rows = [
-        Row(format_index(index), name_of(case, index) or smiles_of(case, index), predict(case, index))
+        Row(format_index(index), name_of(case, index) or smiles_of(case, index), predict(case, index, target))
         for index in chosen[:MOST_SUGGESTIONS]
     ]
     return rows, len(chosen) > MOST_SUGGESTIONS
@@ -78,7 +135,7 @@ def _search_lines(case: Case) -> tuple[list[Index], str, list[int]]:
     """A line for each index, in one text: a million of them are then searched in a fraction of a second."""
     indices = case.indices()
     lines = [format_index(index).casefold() for index in indices]
-    if case.level == "graph" or name_of(case, case.default_index) is not None:
+    if not case.task.is_about_nodes or name_of(case, case.default_index) is not None:
         names = (f"{name_of(case, index) or ''} {smiles_of(case, index) or ''}" for index in indices)
         lines = [
             f"{line}\t{' '.join(name.casefold().split())}" for line, name in zip(lines, names, strict=True)
@@ -87,12 +144,16 @@ def _search_lines(case: Case) -> tuple[list[Index], str, list[int]]:
 
 
 def smiles_of(case: Case, index: Index) -> str | None:
-    smiles = getattr(case.graph(index), "smiles", None) if case.level == "graph" else None
+    smiles = None if case.task.is_about_nodes else getattr(case.graph(index), "smiles", None)
     return smiles if isinstance(smiles, str) else None
 
 
 def number(value: float) -> str:
     return (f"{value:.1e}" if 0 < abs(value) < 1e-3 else f"{value + 0:.3g}").replace("-", "−")
+
+
+def percent(probability: float) -> str:
+    return f"{probability:.0%}"
 
 
 def written(values: list[float]) -> str:

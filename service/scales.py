@@ -87,7 +87,9 @@ def difference(heat: Heat, drawing: Drawing, base: Heat, base_drawing: Drawing, 
 
     def edge_keys(of: Drawing, names: dict[int, str]) -> list[object]:
         kind = tuple if of["directed"] else frozenset
-        return [kind((names[edge["source"]], names[edge["target"]])) for edge in of["edges"]]
+        return [
+            (kind((names[edge["source"]], names[edge["target"]])), edge["column"]) for edge in of["edges"]
+        ]
 
     def less(own: Scores, other: Scores, keys: Sequence[object], other_keys: Sequence[object]) -> Scores:
         mine, theirs = ((_largest(side) or 1.0) if relative else 1.0 for side in (own, other))

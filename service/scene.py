@@ -14,7 +14,7 @@ from .drawing import Drawing, draw
 from .heat import Heat, group_fact, head_count, heat_of
 from .indices import name_of, title_of
 from .jobs import Progress, message_for
-from .predictions import predict
+from .predictions import number, percent, predict, smiles_of
 from .results import Ask, Results
 from .scales import difference, put_on_one_scale
 from .subject import Subject
@@ -167,7 +167,7 @@ def _draw(subject: Subject, panes: list[Pane], results: Results) -> list[Drawing
         groups[_example(pane.slot.drawn)].append(pane)
     drawings: list[Drawing] = []
     first = None
-    for number, (example, group) in enumerate(groups.items()):
+    for position, (example, group) in enumerate(groups.items()):
         drawn = group[0].slot.drawn
         directory = Directory(drawn.case, drawn.index)
         # With no pane ready, a baseline still gives the field to draw.
@@ -176,14 +176,13 @@ def _draw(subject: Subject, panes: list[Pane], results: Results) -> list[Drawing
         drawings.append(draw(directory, fields, subject.view.nodes or NODE_COUNTS[0], like=first))
         first = first or directory
         for pane in group:
-            pane.drawing, pane.at_home = number, example == _example(subject)
+            pane.drawing, pane.at_home = position, example == _example(subject)
     return drawings
 
 
 def _example(subject: Subject) -> object:
     """Two models may list one molecule under different numbers."""
-    smiles = subject.case.level == "graph" and getattr(subject.case.graph(subject.index), "smiles", None)
-    return smiles or subject.index
+    return smiles_of(subject.case, subject.index) or subject.index
 
 
 def _colour(subject: Subject, panes: list[Pane], drawings: list[Drawing]) -> None:
@@ -224,21 +223,25 @@ def _caption(pane: Pane, subject: Subject) -> str:
     ):
         typed = drawn.index if isinstance(drawn.index, str) else None
         parts.append(name_of(drawn.case, drawn.index) or typed or title_of(drawn.case, drawn.index))
-    prediction = predict(asked.case, asked.index)
+    prediction = predict(asked.case, asked.index, asked.target)
     parts.append(prediction.summary(asked.case))
     explanation = pane.explanation
-    if explanation and (explanation.target != (prediction.predicted or 0) or explanation.versus is not None):
+    if explanation and (explanation.target != prediction.target or explanation.versus is not None):
         parts.append(_question(pane))
     return " · ".join(map(str, parts))
 
 
 def _question(pane: Pane) -> str:
-    case, explanation = pane.slot.ask.subject.case, pane.explanation
+    asked, explanation = pane.slot.ask.subject, pane.explanation
+    case = asked.case
     assert explanation
     names = pane.slot.drawn.case.class_names_of(pane.slot.drawn.index)
     target = names[explanation.target]
     if explanation.versus is not None:
         return f"Why {target} rather than {names[explanation.versus]}?"
-    if case.is_classification:
+    if case.task.picks_class:
         return f"Why {target}?"
-    return f"Why {explanation.output:.3g} {case.unit or f'for {target}'}?".replace("Why -", "Why −")
+    if case.task.has_probabilities:
+        return f"Why {percent(predict(case, asked.index, explanation.target).value)} for {target}?"
+    words = [number(explanation.output), case.unit, (len(names) > 1 or not case.unit) and f"for {target}"]
+    return f"Why {' '.join(filter(None, words))}?"

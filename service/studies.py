@@ -37,7 +37,16 @@ def start(service: Service, case_name: str, study_name: str, given: Mapping[str,
         task=case.task,
         settings=settings.model_dump(mode="json"),
         methods=stamps,
-        words=repr([case.name, case.class_names, case.feature_names, case.edge_feature_names, case.unit]),
+        words=repr(
+            [
+                case.name,
+                case.class_names,
+                case.feature_names,
+                case.edge_feature_names,
+                case.graph_feature_names,
+                case.unit,
+            ]
+        ),
         splits={split: case.indices(split) for split in case.splits},
     )
     label = f"{study.name} of {case.name}"

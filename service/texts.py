@@ -74,9 +74,9 @@ def kind_of(case: Case) -> Kind | None:
     if names not in (ARC_TYPES, LINK_TYPES) or not isinstance(case.data, list):
         return None
     graph = case.graph(case.default_index)
-    if case.level == "node" and all(name in graph for name in ("predicate", "node_names")):
+    if case.task == "node_classification" and all(name in graph for name in ("predicate", "node_names")):
         return "sentence"
-    return "documents" if case.level == "graph" and "documents" in graph else None
+    return "documents" if case.task == "graph_classification" and "documents" in graph else None
 
 
 def tree_of(subject: Subject) -> Tree:

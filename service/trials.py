@@ -1,4 +1,4 @@
-"""Proposed edits: take away what a method ranks highest, or the fewest edges that flip a class."""
+"""Proposed edits: take away what a method ranks highest, or the fewest edges that flip a class or a label."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,12 +12,13 @@ from ..case import Case
 from ..engine.arrays import Array
 from ..engine.copies import chunks, halving
 from ..engine.editing import Editor
-from ..engine.outputs import class_logits
 from ..errors import GlassgraphError
 from ..explanation import Explanation
+from ..task import Task
 from .directory import Directory
 from .indices import Index
 from .jobs import Report
+from .predictions import predict
 
 RANDOM_SETS = 20
 EXHAUSTIVE_RUNS = 4000
@@ -46,6 +47,7 @@ class Flip:
     pairs: list[Pair]
     """Empty if the search found no set that changes the class."""
     becomes: int | None
+    """The new class, or 1 or 0 for a label."""
     proven: bool
     """Whether every smaller set was tried or, with no pairs, every set."""
 
@@ -59,10 +61,15 @@ class _Deleter:
         self._editor = Editor(case.field(index, target, versus, perturbed=True))
         self.field = field = self._editor.widened()
         self.first = int(field.graph.starts[0][field.questions[0].place.member])
+        directory = Directory(case, index)
         # An edit names an edge by its ends, so parallel edges and an edge's two directions go as one.
         ends, width = field.graph.edge_index[:, self._editor.edges] - self.first, field.graph.num_nodes
-        keys = [width, 1] @ (ends if Directory(case, index).directed else np.sort(ends, axis=0))
+        keys = [width, 1] @ (ends if directory.directed else np.sort(ends, axis=0))
         items = np.unique(keys[np.isin(self._editor.edges, field.edges)])
+        if directory.explained_edge is not None:
+            # Without the explained edge there would be no prediction to compare.
+            own = directory.focus if directory.directed else sorted(directory.focus)
+            items = items[items != own[0] * width + own[1]]
         self._item_of = np.where(np.isin(keys, items), items.searchsorted(keys), -1)
         self.pairs: list[Pair] = [divmod(key, width) for key in items.tolist()]
 
@@ -107,8 +114,7 @@ def _remove_top(case: Case, index: Index, explanation: Explanation, count: int, 
                 scores[at] = scores.get(at, 0.0) + score
     else:
         raise GlassgraphError("This method scores only features. Change one of those under What if.")
-    # What holds a regression down is as much its explanation as what lifts a class.
-    sign = -1 if not case.is_classification and sum(scores.values()) < 0 else 1
+    sign = -1 if _is_held_down(case.task, explanation.output, list(scores.values())) else 1
     top = [
         item
         for item in sorted(scores, key=lambda item: -sign * scores[item])[:count]
@@ -124,11 +130,22 @@ def _remove_top(case: Case, index: Index, explanation: Explanation, count: int, 
     return Trial(nodes, pairs, explanation.output, float(explained[0]), float(explained[1:].mean()))
 
 
-def smallest_flip(index: Index, case: Case, report: Report) -> Flip:
-    """Tries all sets of one edge, of two, and so on while they are few, then grows the best greedily."""
-    if not case.is_classification:
+def _is_held_down(task: Task, output: float, scores: list[float]) -> bool:
+    """What holds a value or an absent label down is as much its explanation as what lifts a class."""
+    if task.picks_class:
+        return False
+    return output < 0 and min(scores, default=0) < 0 if task.has_probabilities else sum(scores) < 0
+
+
+def smallest_flip(index: Index, case: Case, report: Report, target: int | None = None) -> Flip:
+    """Tries all sets of one edge, of two, and so on while they are few, then grows the best greedily.
+
+    `target` is the label to flip, in a multi-label task.
+    """
+    task, before = case.task, predict(case, index, target)
+    if (predicted := before.predicted) is None:
         raise GlassgraphError("A regression has no class to flip. Use Test this explanation instead.")
-    deleter, predicted = _Deleter(case, index), int(case.probabilities(index).argmax())
+    deleter = _Deleter(case, index)
     count = len(deleter.pairs)
     if count > MOST_EDGES:
         raise GlassgraphError(
@@ -139,8 +156,11 @@ def smallest_flip(index: Index, case: Case, report: Report) -> Flip:
     def leads_of(sets: Sequence[tuple[int, ...]]) -> tuple[Array, Array]:
         """The predicted class's lead after each deletion, and the class that then wins."""
         size = len(sets[0])
-        logits = deleter.without(sets, False, lambda done: report(1 - 0.7 ** (size - 1 + done)))
-        logits = class_logits(torch.from_numpy(logits)).numpy()
+        outputs = deleter.without(sets, False, lambda done: report(1 - 0.7 ** (size - 1 + done)))
+        logits = task.by_target(torch.from_numpy(outputs)).numpy()
+        if not task.picks_class:
+            # A label's logit is that of its presence, against 0 for its absence.
+            logits = np.pad(logits[:, [before.target]], ((0, 0), (1, 0)))
         return logits[:, predicted] - np.delete(logits, predicted, axis=1).max(1), logits.argmax(1)
 
     chosen: tuple[int, ...] = ()

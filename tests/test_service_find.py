@@ -1,5 +1,7 @@
 """The Find page's rows, filters and maps."""
 
+from dataclasses import replace
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -9,9 +11,10 @@ from sklearn.metrics import confusion_matrix
 from test_service import small_case
 
 import glassgraph as gg
-from glassgraph.service import catalogue, maps
+from glassgraph.service import levels, maps
 from glassgraph.service.catalogue import catalogue_of
-from glassgraph.service.selection import Filters, confusion, select
+from glassgraph.service.ranking import ranked
+from glassgraph.service.selection import Filters, confusion
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +23,7 @@ def topics():
 
 
 def chosen(case, places=None, **state):
-    selection = select(case, Filters.read(state), lambda name: maps.Map(places, None))
+    selection = ranked(case, None, Filters.read(state), lambda name: maps.Map(places, None))
     return [selection.catalogue.indices[row] for row in selection.rows]
 
 
@@ -31,7 +34,7 @@ def test_confident_mistakes_and_the_confusion_matrix(topics):
     assert chosen(topics, outcome="wrong", split="test", sort="confidence") == sorted(
         wrong, key=lambda n: -confidence[n]
     )
-    selection = select(topics, Filters(split="test", label=1, predicted=2), lambda _: None)
+    selection = ranked(topics, None, Filters(split="test", label=1, predicted=2), lambda _: None)
     expected = confusion_matrix(data.y[data.test_mask], predicted[data.test_mask])
     assert confusion(selection, list(range(6))) == expected.tolist()
     assert len(selection.rows) == expected[1, 2]
@@ -70,7 +73,7 @@ def test_the_maps_put_like_near_like(topics):
 
 
 def test_a_large_graph_is_sampled_and_search_covers_all_of_it(monkeypatch):
-    monkeypatch.setitem(catalogue.MOST_ROWS, "node", 100)
+    monkeypatch.setitem(levels.LEVELS, "node", replace(levels.LEVELS["node"], most_rows=100))
     monkeypatch.setattr(maps, "MOST_LAID_OUT", 200)
     case = small_case(nx.cycle_graph(2000), node_names=[f"Name {node}." for node in range(2000)])
     sample = catalogue_of(case).indices
@@ -88,7 +91,7 @@ def test_every_kind_of_case_has_rows_and_maps(name):
     rows = catalogue_of(case)
     assert rows.predicted[::50].tolist() == pytest.approx(
         [
-            case.probabilities(i).argmax().item() if case.is_classification else case.predict(i).item()
+            case.probabilities(i).argmax().item() if case.task.has_probabilities else case.predict(i).item()
             for i in rows.indices[::50]
         ]
     )

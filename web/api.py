@@ -13,7 +13,7 @@ from werkzeug.exceptions import NotFound
 
 from ..errors import GlassgraphError, invalid_request, unknown
 from ..service import export, predictions, studies
-from ..service.indices import format_index
+from ..service.indices import format_index, listed_twin
 from ..service.jobs import Job, UnknownJob
 from ..service.methods import verdicts
 from ..service.results import Ask
@@ -86,7 +86,8 @@ class Api:
         facts = schemas.CaseFacts(
             name=name,
             description=case.description,
-            task=case.task,
+            task=str(case.task),
+            understood=case.understood,
             device=str(case.device),
             classes=list(case.class_names),
             default_index=format_index(case.default_index),
@@ -97,17 +98,20 @@ class Api:
         return _answer(facts)
 
     def predict(self, question: schemas.PredictQuestion) -> Response:
-        """Give the model's outputs for one node, link or graph."""
+        """Give the model's outputs for one node, edge, link or graph."""
         subject = self._subject(question)
-        case, found = subject.case, predictions.predict(subject.case, subject.index)
+        case, index, task = subject.case, subject.index, subject.case.task
+        outputs, (answer, label) = case.predict(index), predictions.whole_answer(case, index)
+        answers = [task.answers(outputs.numpy(), target).item() for target in range(len(outputs))]
         prediction = schemas.Prediction(
             case=str(subject.view.case),
-            index=format_index(subject.index),
-            outputs=case.predict(subject.index).tolist(),
-            probabilities=list(found.values) if case.is_classification else None,
-            predicted=found.predicted,
-            answer=found.answer,
-            label=found.label,
+            index=format_index(index),
+            outputs=outputs.tolist(),
+            probabilities=case.probabilities(index).tolist() if task.has_probabilities else None,
+            predicted=answers[0] if task.picks_class else answers if task.has_probabilities else None,
+            truth=predictions.truth_of(case, listed_twin(case, index)).tolist(),
+            answer=answer,
+            label=label,
         )
         return _answer(prediction)
 

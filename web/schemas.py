@@ -24,16 +24,18 @@ class CaseQuestion(Shape):
 
 
 class PredictQuestion(CaseQuestion):
-    index: Name | tuple[Name, StrictInt] | None = Field(
+    index: (
+        Name | Annotated[tuple[Name | tuple[Text, Text, Text], ...], Field(min_length=2, max_length=4)] | None
+    ) = Field(
         None,
-        description="A number, a pair such as [3, 5], a name or a SMILES. Default: the case's own.",
+        description="A number, a list such as [3, 5], a name or a SMILES. Default: the case's own.",
     )
 
 
 class ExplainQuestion(PredictQuestion):
     method: Text | None = Field(None, description="Default: the case's first default method.")
     target: Name | None = Field(
-        None, description="A class or output, by number or name. Default: the predicted one."
+        None, description="A class, label or output, by number or name. Default: the likeliest one."
     )
     versus: Name | None = Field(None, description="Explain the target rather than this class.")
     settings: dict[Text, Any] = Field({}, max_length=50, description="The method's own.")
@@ -68,6 +70,7 @@ class CaseFacts(Shape):
     name: str
     description: str
     task: str
+    understood: list[str] = Field(description="What the model's outputs and inputs were taken to mean.")
     device: str
     classes: list[str]
     default_index: str
@@ -84,10 +87,15 @@ class Prediction(Shape):
     outputs: list[float | None] = Field(
         description="Logits, or regression values. A value that is not finite is null."
     )
-    probabilities: list[float | None] | None
-    predicted: int | None
+    probabilities: list[float | None] | None = Field(
+        description="One for each class, or an independent one for each label."
+    )
+    predicted: int | list[int] | None = Field(description="The class, or 1 or 0 for each label.")
+    truth: list[float | None] = Field(
+        description="The true class, or a number for each label or output. What is not known is null."
+    )
     answer: str
-    label: str | None
+    label: str | None = Field(description="The truth in words.")
 
 
 class Explanation(Shape):
