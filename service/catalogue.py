@@ -45,7 +45,7 @@ class Catalogue:
     @cached_property
     def predicted(self) -> Array:
         """A class's number, 1 or 0 for a label, or a value."""
-        return self.task.answers(self.outputs, self.target).astype(float)
+        return np.asarray(self.task.answers(self.outputs, self.target), dtype=float)
 
     @property
     def label(self) -> Array:
@@ -63,7 +63,8 @@ class Catalogue:
         """The probability that misses the true answer, or the distance from the true value."""
         if self.task.picks_class:
             return np.where(np.isnan(self.label), np.nan, 1 - self._probability(np.nan_to_num(self.label)))
-        return np.abs((self.confidence if self.task.has_probabilities else self.predicted) - self.label)
+        said = self.confidence if self.task.has_probabilities else self.predicted
+        return np.asarray(np.abs(said - self.label))
 
     def _probability(self, columns: Array | int) -> Array:
         probabilities = self.task.probabilities(torch.from_numpy(self.outputs)).numpy()

@@ -104,8 +104,8 @@ def _same_graph(one: Case, other: Case, index: Index) -> bool:
         a, b = one.graph(index), other.graph(index)
     except GlassgraphError:
         return False
-    edges = (structure_of(case, index).edge_index for case in (one, other))
-    return bool(a.num_nodes == b.num_nodes and np.array_equal(*edges))
+    mine, theirs = (structure_of(case, index).edge_index for case in (one, other))
+    return bool(a.num_nodes == b.num_nodes and np.array_equal(mine, theirs))
 
 
 def other_models(cases: OpenCases, subject: Subject) -> dict[str, str]:

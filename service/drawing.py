@@ -78,7 +78,7 @@ def edge_ends(explanation: Explanation, directed: bool) -> Ids:
 
 def edge_keys(ends: Ids, columns: Ids | None, width: int) -> Ids:
     """Equal for the messages that are drawn as one edge. An edge that an edit added has no column."""
-    pairs: Ids = ends @ [width, 1]
+    pairs: Ids = ends[:, 0] * width + ends[:, 1]
     return pairs if columns is None else np.where(columns < 0, -1 - pairs, columns)
 
 

@@ -55,7 +55,7 @@ class Parts:
 
     @classmethod
     def of(cls, case: Case, index: Index) -> "Parts":
-        items = list(index) if isinstance(index, tuple) else [index]
+        items: list[Any] = list(index) if isinstance(index, tuple) else [index]
         graph = None if is_one_graph(case) else items.pop(0)
         kind = items.pop(0) if items and isinstance(items[0], str | tuple) else None
         return cls(graph, kind, tuple(items))

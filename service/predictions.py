@@ -37,7 +37,7 @@ class Prediction:
     def summary(self, case: Case) -> str:
         if case.task.has_probabilities:
             return f"{self.name} {percent(self.value)}"
-        return " ".join(filter(None, [len(case.class_names) > 1 and self.name, self.answer, case.unit]))
+        return " ".join(filter(None, [self.name * (len(case.class_names) > 1), self.answer, case.unit]))
 
 
 @dataclass(frozen=True)
@@ -55,9 +55,8 @@ def values_of(case: Case, index: Index) -> list[float]:
 def truth_of(case: Case, index: Index) -> Array:
     """The true class, or a number for each label or output. What is not known is NaN."""
     count, label = 1 if case.task.picks_class else len(case.class_names), case.label(index)
-    # Stored values that are not one for each output cannot be matched with the outputs.
-    known = label is not None and np.size(label) == count
-    return np.array(label, dtype=float).reshape(count) if known else np.full(count, np.nan)
+    known = np.array([] if label is None else label, dtype=float).ravel()[:count]
+    return np.concatenate([known, np.full(count - len(known), np.nan)])
 
 
 def answer_names(case: Case, target: int, index: Index | None = None) -> list[str]:

@@ -243,5 +243,5 @@ def _question(pane: Pane) -> str:
         return f"Why {target}?"
     if case.task.has_probabilities:
         return f"Why {percent(predict(case, asked.index, explanation.target).value)} for {target}?"
-    words = [number(explanation.output), case.unit, (len(names) > 1 or not case.unit) and f"for {target}"]
+    words = [number(explanation.output), case.unit, f"for {target}" * (len(names) > 1 or not case.unit)]
     return f"Why {' '.join(filter(None, words))}?"
