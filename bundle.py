@@ -25,7 +25,7 @@ from .graphs import storage
 from .graphs.catalog import DATA_SETS, FEATURIZERS
 from .graphs.graph_set import GraphSet, Names
 from .models.architectures import Architecture
-from .models.tasks import Task, main_output, run
+from .models.tasks import TaskName, main_output, run
 
 VERSION: Final = 1
 MANIFEST, GATES = "manifest.json", "gates.safetensors"
@@ -48,7 +48,7 @@ class Card(_Record):
 
     name: str
     description: str = ""
-    task: Task
+    task: TaskName
     architecture: Architecture
     output: Literal[0] | None = None
     """0 if the model returns a tuple, whose first member is the task's."""

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 from shlex import quote
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,12 +11,17 @@ from ..errors import GlassgraphError
 from ..intake.choices import Choices, Goal, Model
 from .waiting import importing, progress_bar
 
+if TYPE_CHECKING:
+    from ..intake.quality import Quality
+
 
 def train(
     file: Annotated[
         Path | None, typer.Argument(metavar="[FILE]", help="Molecules, a graph, or a TU data set's folder.")
     ] = None,
-    target: Annotated[str | None, typer.Option(metavar="COLUMN", help="What to predict.")] = None,
+    target: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="What to predict. May be repeated.")
+    ] = None,
     out: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Where the bundle goes.")] = None,
     nodes: Annotated[Path | None, typer.Option(metavar="FILE", help="A node table for FILE's edges.")] = None,
     task: Annotated[Goal | None, typer.Option(help="Default: by the target's values.")] = None,
@@ -36,7 +41,9 @@ def train(
     ] = None,
 ) -> None:
     """Train a default model on a data file, and save it as a bundle."""
-    choices = Choices(target, task, model, tuple(ignore or ()), directed, unit, epochs, seed)
+    choices = Choices(
+        tuple(target or ()) or None, task, model, tuple(ignore or ()), directed, unit, epochs, seed
+    )
     if recipe is not None:
         if nodes or overwrite or choices != Choices():
             raise GlassgraphError(
@@ -65,13 +72,24 @@ def _train(file: Path, nodes: Path | None, choices: Choices, out: Path, overwrit
     bundle.save(trained.bundle, out, overwrite)
     quality = trained.quality
     print(*trained.notes, f"\nOn {quality.examples:,} held-out examples:", sep="\n")
-    print(f"  {'':<10}{'model':>10}{'baseline':>10}  (always {quality.baseline})")
-    for measure, (own, trivial) in quality.measures.items():
-        print(f"  {measure:<10}{own:>10.4g}{trivial:>10.4g}")
+    print(*_table(quality), sep="\n")
     if quality.warning:
         print(f"Warning: {quality.warning}", file=sys.stderr)
     # A bare name would open the gallery's case of that name.
     print(f"\nOpen it with: glassgraph serve {quote(str(out) if len(out.parts) > 1 else f'./{out}')}")
+
+
+def _table(quality: "Quality") -> list[str]:
+    rows = dict(quality.measures)
+    for target, own in quality.by_target.items():
+        rows |= {
+            f"{target} ({own.examples:,}): {measure}": figures for measure, figures in own.measures.items()
+        }
+    width = max(10, *map(len, rows))
+    return [
+        f"  {'':<{width}}{'model':>10}{'baseline':>10}  (always {quality.baseline})",
+        *(f"  {name:<{width}}{model:>10.4g}{trivial:>10.4g}" for name, (model, trivial) in rows.items()),
+    ]
 
 
 def _retrain(recipe: str, out: Path | None, file: Path | None) -> None:

@@ -8,6 +8,7 @@ from dash.exceptions import PreventUpdate
 
 from ..errors import GlassgraphError
 from ..intake.choices import MODEL_TITLES
+from ..intake.quality import Quality
 from ..service.service import Service
 from ..service.uploads import Outcome, Preview, Uploads, too_large
 from ..settings import read_settings
@@ -65,10 +66,10 @@ def _training_form() -> html.Div:
     kinds = [{"value": "classification", "label": "Classes"}, {"value": "regression", "label": "A number"}]
     optional: dict[str, Any] = {"placeholder": "Automatic", "w": 160}
     fields = [
-        dmc.Select(
+        dmc.MultiSelect(
             id="upload-target",
             label="Predict",
-            placeholder="Choose a column",
+            placeholder="Choose one column or several",
             searchable=True,
             flex=1,
             miw=260,
@@ -121,7 +122,7 @@ def connect(app: Dash, service: Service) -> None:
         _train: Clicks,
         _apply: Clicks,
         ticket: str | None,
-        target: str | None,
+        chosen: list[str] | None,
         case: str | None,
         *rest: object,
     ) -> Any:
@@ -129,11 +130,14 @@ def connect(app: Dash, service: Service) -> None:
             return None
         if ctx.triggered_id == "upload-apply":
             return Started(uploads.apply(ticket, case), _outcome, "Opening")
-        if target is None:
+        if not chosen:
             raise GlassgraphError("Choose what to predict.")
         task, model, ignore, directed = rest
-        goal = {"task": "links"} if target == LINKS else {"target": target.removeprefix(COLUMN), "task": task}
-        job = uploads.train(ticket, **goal, model=model, ignore=ignore or (), directed=bool(directed))
+        columns = [value.removeprefix(COLUMN) for value in chosen if value != LINKS]
+        task = "links" if LINKS in chosen else task
+        job = uploads.train(
+            ticket, target=columns, task=task, model=model, ignore=ignore or (), directed=bool(directed)
+        )
         return Started(job, _outcome, "Training")
 
     READING.connect(app, service, read, Input("upload-files", "contents"), State("upload-files", "filename"))
@@ -154,7 +158,7 @@ def _fill_forms(preview: Preview, models: dict[str, str]) -> None:
     ]
     if preview.is_network:
         targets.append({"value": LINKS, "label": "Whether two nodes are linked"})
-    chosen = COLUMN + preview.target if preview.target else LINKS if len(targets) == 1 else None
+    chosen = [COLUMN + preview.target] if preview.target else [LINKS] if len(targets) == 1 else []
     cases = [{"value": name, "label": title} for name, title in models.items()]
     changes: dict[str, dict[str, Any]] = {
         "ticket": {"data": preview.ticket},
@@ -192,6 +196,26 @@ def _scrolling(content: Any) -> html.Div:
     return html.Div(content, className="scrolling", tabIndex=0)
 
 
+def _figures(headings: list[str], rows: list[list[str]]) -> html.Table:
+    head = html.Thead(html.Tr([html.Th(text) for text in headings]))
+    body = html.Tbody([html.Tr([html.Td(cell) for cell in row]) for row in rows])
+    return html.Table([head, body], className="report quality")
+
+
+def _by_target(qualities: dict[str, Quality]) -> html.Table:
+    # A label whose held-out examples all have one answer has no AUROC.
+    measures = list(max((quality.measures for quality in qualities.values()), key=len))
+
+    def cell(figures: tuple[float, float] | None) -> str:
+        return f"{number(figures[0])} ({number(figures[1])})" if figures else ""
+
+    rows = [
+        [target, f"{quality.examples:,}", *(cell(quality.measures.get(measure)) for measure in measures)]
+        for target, quality in qualities.items()
+    ]
+    return _figures(["Target", "Examples", *(f"{measure} (baseline)" for measure in measures)], rows)
+
+
 def _outcome(outcome: Outcome) -> Any:
     place: dict[str, Any] = {"page": "explain", "case": outcome.case}
     parts: list[Any] = []
@@ -201,12 +225,10 @@ def _outcome(outcome: Outcome) -> Any:
             navigation.go(**place)
     else:
         title = f"On {quality.examples:,} held-out examples"
-        head = html.Tr([html.Th(text) for text in ("Measure", "Model", f"Always {quality.baseline}")])
-        rows = [
-            html.Tr([html.Td(measure), *(html.Td(number(figure)) for figure in figures)])
-            for measure, figures in quality.measures.items()
-        ]
-        parts.append(html.Table([html.Thead(head), html.Tbody(rows)], className="report quality"))
+        rows = [[measure, *map(number, figures)] for measure, figures in quality.measures.items()]
+        parts.append(_figures(["Measure", "Model", f"Always {quality.baseline}"], rows))
+        if quality.by_target:
+            parts.append(_by_target(quality.by_target))
         if quality.warning:
             parts.append(html.P(quality.warning, className="fact warn", role="alert"))
     parts += [html.Ul([html.Li(text) for text in outcome.notes], className="muted")]

@@ -12,7 +12,7 @@ from ..bundle import Bundle, Card, Index
 from ..graphs import sources
 from ..graphs.graph_set import GraphSet
 from ..models.architectures import Architecture
-from ..models.tasks import Task, evaluate
+from ..models.tasks import TaskName, evaluate
 from ..models.training import Progress, Schedule, train
 
 
@@ -21,7 +21,7 @@ class Recipe:
     name: str
     title: str
     description: str
-    task: Task
+    task: TaskName
     graphs: Callable[[], GraphSet]
     """The data to train and test on."""
     architecture: str

@@ -208,7 +208,9 @@ def _label_table(
         if values.shape[1] > 1 and np.isin(values, (0, 1)).all() and (values.sum(axis=1) <= 1).all():
             values = np.where(values.any(axis=1), values.argmax(axis=1), -1)[:, None]
         if values.shape[1] > 1:
-            columns = {f"y{column}": values[:, column] for column in range(values.shape[1])}
+            columns = {
+                f"y{column}": _label_cells(values[:, column], None) for column in range(values.shape[1])
+            }
         else:
             columns = {"y": _label_cells(values[:, 0], classes)}
     if masks:

@@ -1,5 +1,6 @@
 """Named features for a default model: from a table's columns, from given arrays, or from the edges alone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -24,12 +25,12 @@ class Features:
         return Features(values, self.names + other.names, self.notes + other.notes)
 
 
-def from_table(table: Table, labels: Labels | None = None) -> Features:
-    """Rescaled numbers and one-hot categories. Ids, names and the target in any guise are left out."""
+def from_table(table: Table, targets: Sequence[Labels] = ()) -> Features:
+    """Rescaled numbers and one-hot categories. Ids, names and the targets in any guise are left out."""
     blocks, names, notes = [np.zeros((len(table), 0), np.float32)], [], []
     left_out: dict[str, list[str]] = {}
-    for column in table.without(labels.column if labels else None).columns:
-        encoded = "an id or a name" if names_things(column) else _encoded(table, column, labels)
+    for column in table.without(*(labels.column for labels in targets)).columns:
+        encoded = "an id or a name" if names_things(column) else _encoded(table, column, targets)
         if isinstance(encoded, str):
             left_out.setdefault(encoded, []).append(quoted(column))
             continue
@@ -41,7 +42,7 @@ def from_table(table: Table, labels: Labels | None = None) -> Features:
     return Features(np.hstack(blocks, dtype=np.float32), names, notes)
 
 
-def _encoded(table: Table, column: str, labels: Labels | None) -> Features | str:
+def _encoded(table: Table, column: str, targets: Sequence[Labels]) -> Features | str:
     """The column's features, or the reason why it gives none."""
     numbers = table.numbers(column)
     if numbers is None:
@@ -53,7 +54,7 @@ def _encoded(table: Table, column: str, labels: Labels | None) -> Features | str
             return "the same everywhere"
         if 2 * len(categories) > counts.sum():
             return "text that rarely repeats"
-        if labels and _is_target(np.where(codes < 0, np.nan, codes), labels):
+        if any(_is_target(np.where(codes < 0, np.nan, codes), labels) for labels in targets):
             return "the target under another name"
         common = np.sort(np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES])
         common = common[counts[common] > 1]
@@ -72,7 +73,7 @@ def _encoded(table: Table, column: str, labels: Labels | None) -> Features | str
         return "the same everywhere"
     if counts_rows(known):
         return "a row number"
-    if labels and _is_target(values, labels):
+    if any(_is_target(values, labels) for labels in targets):
         return "the target under another name"
     rescaled = from_array(values[:, None], [column])
     if len(stray):

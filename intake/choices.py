@@ -21,7 +21,8 @@ MODEL_TITLES: dict[Model, str] = {
 class Choices:
     """What is left as None is decided from the data."""
 
-    target: str | None = None
+    target: str | tuple[str, ...] | None = None
+    """A column, or several for one model to predict."""
     task: Goal | None = None
     model: Model | None = None
     ignore: tuple[str, ...] = ()
@@ -30,6 +31,10 @@ class Choices:
     unit: str | None = None
     epochs: int | None = None
     seed: int = 0
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return (self.target,) if isinstance(self.target, str) else self.target or ()
 
     def __post_init__(self) -> None:
         for what, given, known in (("task", self.task, Goal), ("model", self.model, Model)):

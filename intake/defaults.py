@@ -14,15 +14,14 @@ from torch_geometric.utils import degree, remove_self_loops, to_torch_csr_tensor
 
 from ..bundle import Bundle, Card, Index
 from ..graphs.contents import Contents
-from ..graphs.file import quoted
+from ..graphs.file import quoted, some
 from ..graphs.graph_set import GraphSet
 from ..graphs.table import Array
 from ..models.architectures import Architecture
-from ..models.tasks import loss, predictions
 from ..models.training import Progress, Schedule, train
 from .choices import MODEL_TITLES, Choices, Model
 from .preparation import Prepared, prepare
-from .quality import Quality, clearly_lower, measure
+from .quality import Quality, clearly_lower, measure, validation_losses
 
 # A list of graphs gets about this many steps, whatever its length.
 _STEPS, _FEWEST_EPOCHS, _MOST_EPOCHS = 6_000, 10, 150
@@ -51,13 +50,12 @@ def train_default(
 
     for option in options:
         model = _fit(kind, option, _schedule(option.graphs, choices), report)
-        losses = loss(option.task, *predictions(model, option.graphs, option.task, "val"), "none")
-        trials.append((losses.flatten().numpy(), model, option))
+        trials.append((validation_losses(model, option.graphs, option.task), model, option))
     # The user's own columns make the more readable explanation, so they win unless they are clearly worse.
     _, model, prepared = trials[-1 if clearly_lower(trials[-1][0], trials[0][0]) else 0]
     graphs, task = prepared.graphs, prepared.task
     quality = measure(model, graphs, task)
-    goal = "links" if prepared.target is None else quoted(prepared.target)
+    goal = some(map(quoted, prepared.targets)) or "links"
     card = Card(
         name=name,
         description=f"A {MODEL_TITLES[kind]} predicts {goal} in {contents.name}. {quality.sentence()}",
@@ -96,7 +94,7 @@ def _fit(kind: Model, prepared: Prepared, schedule: Schedule, report: Progress) 
 
 
 def _architecture(kind: Model, prepared: Prepared) -> Architecture:
-    graphs, level = prepared.graphs, prepared.task.partition("_")[0]
+    graphs, level = prepared.graphs, prepared.task.level
     arguments: dict[str, JsonValue] = {
         "features": len(graphs.feature_names or []),
         "edge_features": len(graphs.edge_feature_names or []),

@@ -22,11 +22,13 @@ from ..errors import GlassgraphError, unknown
 from ..graphs.catalog import FEATURIZERS
 from ..graphs.contents import Contents
 from ..graphs.file import File, quoted, some
-from ..graphs.labels import given_splits, read_labels
+from ..graphs.labels import Labels, given_splits, read_labels
 from ..graphs.molecule_files import Featurizer, with_smiles
 from ..graphs.readers import read
 from ..graphs.table import Array, Table, folded
-from ..models.tasks import Task
+from ..graphs.targets import as_yes_or_no
+from ..models.tasks import TaskName
+from ..task import Task
 from .checkpoints import load_weights
 from .findings import log_findings
 from .scripts import function_in
@@ -40,14 +42,16 @@ class Description(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    task: Task
+    task: TaskName
     model: dict[str, JsonValue]
     weights: str
     key: str | None = None
+    return_type: Literal["raw", "probs", "log_probs"] | None = None
+    roles: dict[str, str] | None = None
     pool: Literal["sum", "mean", "max"] | None = None
     data: str
     nodes: str | None = None
-    target: str | None = None
+    target: str | list[str] | None = None
     features: list[str] | None = None
     edge_weight: str | None = None
     directed: bool | None = None
@@ -57,11 +61,16 @@ class Description(BaseModel):
     class_names: Words = None
     feature_names: Words = None
     edge_feature_names: Words = None
+    graph_feature_names: Words = None
     node_names: Words = None
     unit: str | None = None
     scale: float | list[float] = 1.0
     offset: float | list[float] = 0.0
     default_index: Index | None = None
+
+    @property
+    def targets(self) -> list[str]:
+        return [self.target] if isinstance(self.target, str) else self.target or []
 
 
 def read_description(path: Path) -> Description:
@@ -93,7 +102,11 @@ def described_case(path: Path, device: str | torch.device | None = None) -> Case
             f'Say in {path.name} how the model\'s molecules were featurised: featurizer = "from_smiles" for '
             'PyG\'s own, or "my_file.py:my_function".'
         )
-    if (contents.level == "graph") != told.task.startswith("graph"):
+    task = Task.named(told.task)
+    # A list of graphs may also be asked about its edges or links, if it holds their labels itself.
+    if task.level != contents.level and (
+        task.level in ("node", "graph") or (contents.level == "graph" and told.target)
+    ):
         raise GlassgraphError(f"{contents.name} holds {contents.summary()}, which does not fit {told.task}.")
     words: dict[str, Any] = {
         role: _words(getattr(told, role), folder) or getattr(contents.graphs, role)
@@ -104,8 +117,17 @@ def described_case(path: Path, device: str | torch.device | None = None) -> Case
         data = _from_tables(told, contents, contents.edge_table, path)
         words["feature_names"] = words["feature_names"] or told.features
     graphs: list[Data] = data if isinstance(data, list) else [data]
-    if told.target or (contents.target and "y" not in graphs[0]):
-        y = _labels(told, contents, words["class_names"])
+    if told.targets and not task.picks_class and (len(told.targets) > 1 or task.has_probabilities):
+        words["class_names"] = words["class_names"] or told.targets
+    if task.level == "edge":
+        if told.targets:
+            if contents.edge_table is None:
+                raise GlassgraphError(
+                    f"{contents.name} has no table of edges for `target`. Save their labels as `edge_label`."
+                )
+            graphs[0].edge_label = _labels(told, contents.edge_table, told.targets, words["class_names"])
+    elif told.targets or (contents.target and "y" not in graphs[0]):
+        y = _labels(told, contents.table, told.targets or [str(contents.target)], words["class_names"])
         for graph, label in zip(graphs, y[:, None] if contents.level == "graph" else [y], strict=True):
             graph.y = label
 
@@ -114,7 +136,8 @@ def described_case(path: Path, device: str | torch.device | None = None) -> Case
 
     for graph in graphs:
         fitted(graph)
-    splits = given_splits(contents.table)
+    rows = contents.edge_table if task.level == "edge" else contents.table
+    splits = None if rows is None else given_splits(rows)
     return Case(
         model,
         data,
@@ -122,10 +145,12 @@ def described_case(path: Path, device: str | torch.device | None = None) -> Case
         forward=_forward(told, model, graphs[0], path),
         device=device,
         featurize=featurizer and (lambda smiles: fitted(with_smiles(featurizer, smiles))),
+        graph_feature_names=_words(told.graph_feature_names, folder),
         name=told.name or path.stem,
         splits=splits and {name: rows.tolist() for name, rows in splits[1].items() if len(rows)},
         **told.model_dump(
-            include={"description", "unit", "scale", "offset", "default_index"}, exclude_unset=True
+            include={"description", "unit", "scale", "offset", "default_index", "return_type", "roles"},
+            exclude_unset=True,
         ),
         **words,
     )
@@ -186,6 +211,11 @@ def _from_tables(told: Description, contents: Contents, edges: Table, path: Path
     weights = None if told.edge_weight is None else torch.from_numpy(_numbers(edges, told.edge_weight))
     directed = contents.directed if told.directed is None else told.directed
     if not directed and not is_undirected(edge_index):
+        if directed is False and Task.named(told.task).level == "edge":
+            raise GlassgraphError(
+                f"An edge task predicts for the rows of {contents.name}, so no edge can be added. List both "
+                "directions there."
+            )
         if directed is None:
             raise GlassgraphError(
                 f"{contents.name} lists edges one way. Say in {path.name} whether the model was trained on "
@@ -206,12 +236,30 @@ def _numbers(table: Table, name: str) -> Array:
     return values.astype(np.float32)
 
 
-def _labels(told: Description, contents: Contents, class_names: list[str] | None) -> torch.Tensor:
-    kind: Any = told.task.partition("_")[2]
-    labels = read_labels(contents.table, told.target or str(contents.target), kind)
+def _labels(told: Description, table: Table, columns: list[str], names: list[str] | None) -> torch.Tensor:
+    task = Task.named(told.task)
+    if names and sorted(map(folded, names)) == sorted(map(folded, columns)):
+        columns = names  # These are in the order of the model's outputs.
+    targets = [
+        read_labels(table, column, "classification" if task.has_probabilities else "regression")
+        for column in columns
+    ]
+    if task.picks_class:
+        if len(targets) > 1:
+            raise GlassgraphError(
+                f"{task} predicts one column, and `target` has {len(targets)}. "
+                f'For independent labels, give task = "{Task(task.level, "multilabel")}".'
+            )
+        return _classes(told, targets[0], names)
+    if task.has_probabilities:
+        targets = [as_yes_or_no(labels) for labels in targets]
+    y = torch.from_numpy(np.column_stack([labels.values for labels in targets])).float()
+    return y if task.has_probabilities else y.squeeze(1)
+
+
+def _classes(told: Description, labels: Labels, class_names: list[str] | None) -> torch.Tensor:
+    assert labels.class_names is not None
     values = torch.from_numpy(labels.values)
-    if labels.class_names is None:
-        return values.float()
     positions = {folded(name): position for position, name in enumerate(class_names or [])}
     if not all(folded(name) in positions for name in labels.class_names):
         if not told.target:  # PyG numbers a TU data set's labels in their order.
@@ -237,8 +285,8 @@ def _fitted(graph: Data, ignores_edges: bool) -> Data:
 
 
 def _forward(told: Description, model: nn.Module, sample: Data, path: Path) -> Forward | None:
-    """The network's rows, pooled for a graph or multiplied for a link."""
-    level = told.task.partition("_")[0]
+    """The network's rows, pooled for a graph, or multiplied for the two ends of an edge or a link."""
+    level = Task.named(told.task).level
     if level == "graph" and told.pool is None and isinstance(model, BasicGNN):
         raise GlassgraphError(
             f"A {type(model).__name__} gives a row for each node. Say in {path.name} how they were pooled: "
@@ -255,8 +303,8 @@ def _forward(told: Description, model: nn.Module, sample: Data, path: Path) -> F
         if level == "graph":
             pooled: torch.Tensor = scatter(states, graph.batch, dim=0, reduce=told.pool)
             return pooled
-        source, destination = graph.edge_label_index[0], graph.edge_label_index[1]
-        products: torch.Tensor = states[source] * states[destination]
+        ends = graph.edge_index if level == "edge" else graph.edge_label_index
+        products: torch.Tensor = states[ends[0]] * states[ends[1]]
         return products.sum(dim=-1)
 
     return forward

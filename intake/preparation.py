@@ -14,11 +14,12 @@ from ..graphs.contents import Contents
 from ..graphs.features import Features
 from ..graphs.file import check_size, quoted, some
 from ..graphs.graph_set import GraphSet
-from ..graphs.labels import FEWEST_LABELS, Labels, given_splits, possible_targets, read_labels
+from ..graphs.labels import FEWEST_LABELS, Labels, given_splits, possible_targets
 from ..graphs.molecules import skeleton
 from ..graphs.splits import SPLITS, hold_out_links
 from ..graphs.table import Array
-from ..models.tasks import Task
+from ..graphs.targets import read_targets
+from ..task import Task
 from .choices import Choices
 
 FEWEST_LINKS = 20
@@ -30,8 +31,8 @@ _FEW_COLUMNS = 8
 class Prepared:
     graphs: GraphSet
     task: Task
-    target: str | None
-    """None for links."""
+    targets: list[str]
+    """The columns that are predicted. Links have none."""
     notes: list[str]
 
 
@@ -40,38 +41,51 @@ def prepare(contents: Contents, choices: Choices) -> list[Prepared]:
     table = contents.table.without(*map(contents.table.find, choices.ignore))
     given = given_splits(table)
     contents = replace(contents, table=table.without(given[0] if given else None))
-    target = _target(contents, choices)
-    if target is None:
+    if not (names := _targets(contents, choices)):
         return _links(contents, choices)
-    labels = read_labels(contents.table, target, cast(Any, choices.task))
-    if len(labels.known) < FEWEST_LABELS:
-        raise GlassgraphError(
-            f"Only {len(labels.known)} rows have a {quoted(labels.column)}. Label at least {FEWEST_LABELS}."
-        )
-    notes = [*labels.notes, *([f"The split is that of {quoted(given[0])}."] if given else [])]
-    splits = _splits(contents, labels, given[1] if given else {}, choices.seed)
-    y = torch.from_numpy(labels.values)
-    y = y.float() if labels.class_names is None else y.nan_to_num(-1).long()
-    task = cast(Task, f"{contents.level}_{'regression' if labels.class_names is None else 'classification'}")
-    words: dict[str, Any] = {"class_names": _class_names(labels), "unit": choices.unit}
+    targets = read_targets(contents.table, names, cast(Any, choices.task))
+    columns = [labels.column for labels in targets]
+    for labels in targets:
+        if len(labels.known) < FEWEST_LABELS:
+            raise GlassgraphError(
+                f"Only {len(labels.known)} rows have a {quoted(labels.column)}. "
+                f"Label at least {FEWEST_LABELS}."
+            )
+    notes = [note for labels in targets for note in labels.notes]
+    notes += [f"The split is that of {quoted(given[0])}."] if given else []
+    splits = _splits(contents, targets, given[1] if given else {}, choices.seed)
+    task, y, class_names = _labelled(contents, targets)
+    words: dict[str, Any] = {"class_names": class_names, "unit": choices.unit}
     if contents.level == "graph":
         positions = {split: rows.tolist() for split, rows in splits.items()}
         graphs = replace(_graph_list(contents, y, notes), splits=positions, **words)
-        return [Prepared(graphs, task, labels.column, notes)]
+        return [Prepared(graphs, task, columns, notes)]
     data, edge_names = _edges(contents, choices, notes)
     data.update({f"{s}_mask": index_to_mask(torch.from_numpy(rows), len(y)) for s, rows in splits.items()})
     data.y = y
     graphs = GraphSet(data, edge_feature_names=edge_names, **words)
-    return _descriptions(contents, Prepared(graphs, task, labels.column, notes), labels)
+    return _descriptions(contents, Prepared(graphs, task, columns, notes), targets)
 
 
-def _target(contents: Contents, choices: Choices) -> str | None:
+def _labelled(contents: Contents, targets: list[Labels]) -> tuple[Task, torch.Tensor, list[str] | None]:
+    """The task, its `y`, and the names of its outputs. A gap is −1 among classes, and otherwise NaN."""
+    y = torch.from_numpy(np.column_stack([labels.values for labels in targets]))
+    are_values = targets[0].class_names is None
+    if len(targets) > 1:
+        task = Task(contents.level, "regression" if are_values else "multilabel")
+        return task, y.float(), [labels.column for labels in targets]
+    if are_values:
+        return Task(contents.level, "regression"), y[:, 0].float(), None
+    return Task(contents.level, "multiclass"), y[:, 0].nan_to_num(-1).long(), _class_names(targets[0])
+
+
+def _targets(contents: Contents, choices: Choices) -> tuple[str, ...]:
     if choices.task == "links":
-        if contents.level != "node" or choices.target is not None:
+        if contents.level != "node" or choices.targets:
             raise GlassgraphError("Predicting links takes one graph and no target. Choose one or the other.")
-        return None
-    if (target := choices.target or contents.target) is not None:
-        return target
+        return ()
+    if targets := choices.targets or (contents.target and (contents.target,)):
+        return targets
     possible = [f"{quoted(name)} ({holds})" for name, holds in possible_targets(contents.table).items()]
     if possible:
         links = ", or predict links with --task links" if contents.level == "node" else ""
@@ -79,7 +93,7 @@ def _target(contents: Contents, choices: Choices) -> str | None:
             f"Say what to predict with --target{links}. {contents.name} has {some(possible, 12)}."
         )
     if contents.level == "node" and choices.task is None:
-        return None
+        return ()
     molecules = (
         f"To open its molecules with a model that exists: glassgraph serve esol --data {contents.name}"
     )
@@ -96,17 +110,29 @@ def _class_names(labels: Labels) -> list[str] | None:
     return [f"{labels.column} = {name}" for name in names]
 
 
-def _splits(contents: Contents, labels: Labels, given: dict[str, Array], seed: int) -> dict[str, Array]:
+def _strata(targets: list[Labels]) -> Array:
+    """A number for each row, which sorts like rows together. The label with the rarest answer leads."""
+    if targets[0].class_names is not None:
+        targets = sorted(targets, key=lambda own: np.bincount(own.values[own.known].astype(int)).min())
+    table = np.column_stack([np.nan_to_num(labels.values, nan=np.inf) for labels in targets])
+    strata: Array = np.unique(table, axis=0, return_inverse=True)[1].ravel()
+    return strata
+
+
+def _splits(
+    contents: Contents, targets: list[Labels], given: dict[str, Array], seed: int
+) -> dict[str, Array]:
     """70, 15 and 15 percent of each class, or of each range of values. Equal molecules stay together."""
-    parts = {split: np.intersect1d(given.get(split, np.zeros(0, int)), labels.known) for split in SPLITS}
+    known = np.unique(np.concatenate([labels.known for labels in targets]))
+    parts = {split: np.intersect1d(given.get(split, np.zeros(0, int)), known) for split in SPLITS}
     wanted = [split for split in ("test", "val") if not len(parts[split])]
-    pool = parts["train"] if given else labels.known
+    pool = parts["train"] if given else known
     groups = np.arange(len(pool))
     if wanted and contents.graphs.featurizer:
         groups = np.unique([skeleton(contents.graphs.data[row].smiles) for row in pool], return_inverse=True)[
             1
         ]
-    values = labels.values[pool[np.unique(groups, return_index=True)[1]]]
+    values = _strata(targets)[pool[np.unique(groups, return_index=True)[1]]]
     chance = np.random.default_rng(seed)
     order = np.lexsort([chance.random(len(values)), values])
     # Equal steps through the sorted examples meet every class in proportion.
@@ -117,6 +143,9 @@ def _splits(contents: Contents, labels: Labels, given: dict[str, Array], seed: i
         parts[split] = pool[np.isin(groups, order[steps[offset :: len(wanted)]])]
     if not all(map(len, parts.values())):
         raise GlassgraphError(f"{contents.name} has too few different examples to hold some out. Add more.")
+    for labels in targets:
+        if np.isnan(labels.values[parts["train"]]).all():
+            raise GlassgraphError(f"No training example has a {quoted(labels.column)}. Label some of them.")
     return parts
 
 
@@ -167,14 +196,14 @@ def _rescaled(values: torch.Tensor, names: Any, word: str) -> Features:
     return features.from_array(array, names or [f"{word} {column}" for column in range(array.shape[1])])
 
 
-def _descriptions(contents: Contents, bare: Prepared, labels: Labels | None) -> list[Prepared]:
+def _descriptions(contents: Contents, bare: Prepared, targets: list[Labels]) -> list[Prepared]:
     """The graph with its nodes' own features and, if those are few, with their place in the graph as well."""
     given: Data = contents.graphs.data
     data: Data = bare.graphs.data
     if given.x is not None:
         own = _rescaled(given.x, contents.graphs.feature_names, "feature")
     elif contents.edge_table is not None:
-        own = features.from_table(contents.table, labels)
+        own = features.from_table(contents.table, targets)
     else:  # The table of an array file holds only labels.
         own = Features(np.zeros((given.num_nodes, 0), np.float32), [])
     listed = [f"Features: {some(own.names, 8)}."] if own.names else []
@@ -229,7 +258,7 @@ def _links(contents: Contents, choices: Choices) -> list[Prepared]:
             replace(graphs, edge_feature_names=flags.names),
         )
     # After the links have left, so that no feature gives one away.
-    return _descriptions(contents, Prepared(graphs, "link_classification", None, notes), None)
+    return _descriptions(contents, Prepared(graphs, Task("link", "binary"), [], notes), [])
 
 
 def _graph_list(contents: Contents, y: torch.Tensor, notes: list[str]) -> GraphSet:

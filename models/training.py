@@ -12,7 +12,8 @@ from torch_geometric.data import Data
 
 from ..errors import GlassgraphError
 from ..graphs.graph_set import GraphSet
-from .tasks import Part, Task, loss, run
+from ..task import Task
+from .tasks import Part, losses, run, standardisation
 
 Progress = Callable[[float], None]
 """Called after each batch with the share done. An exception from it ends the training."""
@@ -44,7 +45,7 @@ class Schedule:
 def train(
     build: Callable[[], nn.Module],
     graphs: GraphSet,
-    task: Task,
+    task: str,
     schedule: Schedule,
     progress: Progress | None = None,
 ) -> nn.Module:
@@ -54,7 +55,7 @@ def train(
     for restart in range(schedule.restarts):
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(schedule.seed + restart)
-            trial = _Trial(build(), graphs, task, schedule)
+            trial = _Trial(build(), graphs, Task.named(task), schedule)
             for epoch in range(schedule.epochs):
                 for share in trial.run_epoch():
                     report((restart + (epoch + share) / schedule.epochs) / schedule.restarts)
@@ -92,12 +93,9 @@ class _Trial:
 
         # A linear head learns standardised targets, and takes the real unit into its weights afterwards.
         head = getattr(model, "head", None)
-        self.head = head if task.endswith("regression") and isinstance(head, nn.Linear) else None
+        self.head = head if not task.has_probabilities and isinstance(head, nn.Linear) else None
         if self.head is not None:
-            labels = torch.cat([self.training.labels(batch) for batch in self.training.batches()])
-            labels = labels.reshape(-1, self.head.out_features).float()
-            spread, self.mean = torch.std_mean(labels, dim=0, correction=0)
-            self.scale = spread.where(spread > 0, 1.0)
+            self.mean, self.scale = standardisation(self.training.all_labels())
 
     def run_epoch(self) -> Iterator[float]:
         """Yields the share of the epoch that is done, after each batch."""
@@ -131,20 +129,22 @@ class _Trial:
     @torch.no_grad()
     def _validate(self) -> None:
         self.model.eval()
-        losses = [self._loss(self.validation, batch) for batch in self.validation_batches]
-        mean = sum(value.item() * rows for value, rows in losses) / sum(rows for _, rows in losses)
+        found = [self._loss(self.validation, batch) for batch in self.validation_batches]
+        mean = sum(value.item() * count for value, count in found) / max(sum(count for _, count in found), 1)
         self.epochs_since_best += 1
         if mean < self.best_loss:
             self.best_loss, self.epochs_since_best = mean, 0
             self.best_weights = copy.deepcopy(self.model.state_dict())
 
     def _loss(self, part: Part, batch: Data) -> tuple[Tensor, int]:
-        """The batch's mean loss, and the number of rows behind it."""
+        """The batch's mean loss, and the number of known labels behind it."""
         result = run(self.model, batch)
         outputs, labels = part.outputs(result), part.labels(batch)
         if self.head is not None:
             labels = (labels.reshape(outputs.shape) - self.mean) / self.scale
-        total = loss(self.task, outputs, labels)
+        each, known = losses(self.task, outputs, labels)
+        count = int(known.sum())
+        total = each.sum() / max(count, 1)
         if self.schedule.extra_loss is not None:
             total = total + self.schedule.extra_loss(result, batch)
-        return total, len(outputs)
+        return total, count

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from ..errors import GlassgraphError, invalid_request
 from ..graphs.contents import Contents
-from ..graphs.file import File
+from ..graphs.file import File, some
 from ..graphs.labels import possible_targets
 from ..graphs.molecule_files import molecule_contents
 from ..graphs.readers import read_files
@@ -77,7 +77,7 @@ class Uploads:
         contents, choices = self._contents(ticket), _checked(Choices, sent)
 
         def work(report: Report) -> Outcome:
-            name = f"{choices.target or 'Links'} in {contents.name}"
+            name = f"{some(choices.targets, 3) or 'Links'} in {contents.name}"
             trained = train_default(contents, choices, name, report)
             return Outcome(self._service.cases.store(trained.bundle), trained.notes, trained.quality)
 

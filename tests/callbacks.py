@@ -29,7 +29,7 @@ VALUES = {
     "shown-gallery": {"case": "karate", "state": {}},
     "shown-find": {"case": "karate", "state": {"search": "3", "label": "1", "start": "0"}},
     "shown-studies": {"case": "karate", "state": {"name": "predictions"}},
-    "upload-target": ":label",
+    "upload-target": [":label"],
 }
 PATTERNS = {
     "setting": ("rule", "gamma"),
