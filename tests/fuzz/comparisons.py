@@ -56,13 +56,13 @@ def _check_output(trial, explanation, place=None):
     trial.agree(
         f"the output that {explanation.method} explains",
         lambda: explanation.output,
-        lambda: trial.oracle.outputs(trial.graphs[at])[row] @ trial.direction,
+        lambda: trial.oracle.unedited(trial.graphs[at])[row] @ trial.direction,
     )
 
 
 def _check_predictions(trial, case, graphs, places):
     def oracle():
-        outputs = [trial.oracle.outputs(graph) for graph in graphs]
+        outputs = [trial.oracle.unedited(graph) for graph in graphs]
         return torch.stack([outputs[at][row] for at, row in places])
 
     indices = [trial.index_of(graphs, *place) for place in places]

@@ -23,6 +23,7 @@ class Oracle:
         self.level, self.features = self.recipe.level, self.recipe.features
         self._lookups = [module for module in model.modules() if isinstance(module, Lookup)]
         self._cached = self.recipe.any_piece("cached")
+        self._unedited = {}
 
     def _run(self, graph, factors):
         """What enters the model's head and what leaves it. `factors` scale features, or their embeddings."""
@@ -55,6 +56,15 @@ class Oracle:
         logarithms = out if head.returns == "log_probs" else out.log()
         return logarithms - logarithms.mean(1, keepdim=True)
 
+    @torch.no_grad()
+    def unedited(self, graph):
+        """As `outputs`, but computed once for each of the data set's graphs."""
+        if self._unedited is None:
+            return self.outputs(graph)
+        if id(graph) not in self._unedited:
+            self._unedited[id(graph)] = self.outputs(graph)
+        return self._unedited[id(graph)]
+
     def probabilities(self, graph):
         returns, kind, out = self.recipe.ending.returns, self.recipe.kind, self._run(graph, {})[1]
         if returns != "probs":
@@ -81,6 +91,8 @@ class Oracle:
                     self.model.ending,
                 ):
                     hooks.enter_context(module.register_forward_hook(disturb))
+            known, self._unedited = self._unedited, None
+            hooks.callback(setattr, self, "_unedited", known)
             yield
 
     def _ones(self, graph, level):
@@ -112,7 +124,7 @@ class Oracle:
         return outputs.where(outputs.isfinite(), torch.nan)
 
     def _falls(self, graph, row, direction, edit, items):
-        before = self.outputs(graph)[row]
+        before = self.unedited(graph)[row]
         falls = {item: (before - self.after(lambda item=item: edit(item))) @ direction for item in set(items)}
         return torch.tensor([falls[item] for item in items], dtype=torch.float64)
 

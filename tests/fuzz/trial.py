@@ -1,6 +1,5 @@
 """One seed's model, data and question, and how two sets of numbers are judged to agree."""
 
-import copy
 import random
 from functools import cached_property
 
@@ -53,8 +52,7 @@ class Trial:
         self.graphs = draw_graphs(self.recipe, chance)
         try:
             self.oracle = Oracle(build_model(self.recipe, self.graphs[0]))
-            with torch.no_grad():
-                self.outputs = [self.oracle.outputs(graph) for graph in self.graphs]
+            self.outputs = [self.oracle.unedited(graph) for graph in self.graphs]
         except (RuntimeError, ValueError):
             return False
         return all(outputs.isfinite().all() for outputs in self.outputs)
@@ -82,10 +80,9 @@ class Trial:
         return parts[0] if len(parts) == 1 else tuple(parts)
 
     def open(self, graphs):
-        """A case on copies, so that nothing it does can reach the oracle."""
-        recipe, keywords = self.recipe, {"device": "cpu"}
-        forget(self.oracle.model)
-        model = copy.deepcopy(self.oracle.model)
+        """The oracle has its first outputs by now, so a case that altered the model would disagree."""
+        recipe, model, keywords = self.recipe, self.oracle.model, {"device": "cpu"}
+        forget(model)
         if recipe.has("warm") and recipe.any_piece("cached"):
             with torch.no_grad():
                 call(model, graphs[0].clone())
@@ -97,7 +94,10 @@ class Trial:
         if recipe.call == "data_parallel":
             model = nn.DataParallel(model)
         graphs = [graph.clone() for graph in graphs]
-        return gg.Case(model, graphs if recipe.graphs else graphs[0], recipe.task, **keywords)
+        try:
+            return gg.Case(model, graphs if recipe.graphs else graphs[0], recipe.task, **keywords)
+        finally:
+            model.eval()
 
     @cached_property
     def case(self):
