@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from . import pulls
+from .precision import widened
 from .rows import Index
 from .tape import Kind, Value, identity
 
@@ -25,7 +26,11 @@ under_vmap = ContextVar("under_vmap", default=False)
 
 def constant(tensor: Tensor) -> Value:
     return Value(
-        Kind.CONSTANT, "constant", tuple(tensor.shape), tensor=tensor, real=tensor.is_floating_point()
+        Kind.CONSTANT,
+        "constant",
+        tuple(tensor.shape),
+        tensor=widened(tensor),
+        real=tensor.is_floating_point(),
     )
 
 
@@ -102,7 +107,13 @@ def divide(left: Value, right: Value) -> Value:
 
 
 def choose(condition: Value, left: Value, right: Value) -> Value:
-    return pointwise(Kind.MOVE, "where", torch.where, condition, left, right, pull=pulls.choose)
+    real = left.real or right.real
+    return pointwise(Kind.MOVE, "where", torch.where, condition, left, right, real=real, pull=pulls.choose)
+
+
+def cast(operand: Value, dtype: torch.dtype) -> Value:
+    real = dtype.is_floating_point
+    return pointwise(Kind.MOVE, "to", lambda tensor: tensor.to(dtype), operand, real=real, pull=pulls.cast)
 
 
 def linear(operand: Value, weight: Value) -> Value:
@@ -174,6 +185,20 @@ def part(operand: Value, dim: int, positions: slice) -> Value:
     shape = resized(operand.shape, dim, len(range(start, stop, step)))
     axis = None if operand.axis == dim else operand.axis
     return unary(Kind.MOVE, "slice", lambda tensor: tensor[key], operand, shape, axis, pull=pull)
+
+
+def columns(table: Value, positions: Tensor) -> Value:
+    """Some columns of a matrix, in any order."""
+
+    def read(tensor: Tensor, chosen: Tensor) -> Tensor:
+        return tensor.index_select(1, chosen)
+
+    def pull(_position: int, slope: Tensor, _result: Tensor, tensor: Tensor, chosen: Tensor) -> Tensor:
+        return scatter_sum(slope, 1, chosen, tensor.size(1))
+
+    shape, axis = (table.shape[0], len(positions)), 0 if table.axis == 0 else None
+    operands = (table, constant(positions))
+    return Value(Kind.MOVE, "columns", shape, operands, read, axis, (axis, None), real=table.real, pull=pull)
 
 
 def join(parts: Sequence[Value], dim: int) -> Value:

@@ -8,11 +8,14 @@ from typing import Any, Literal
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import _disable_current_modes
 
 from .algebra import constant
+from .aliases import Layout, Memory, Write, seen_by
 from .arrays import Array
 from .graph import Graph
-from .origins import Origin
+from .origins import Endpoints, Origin
+from .precision import wide_type
 from .rows import Index
 from .tape import Value
 
@@ -23,6 +26,12 @@ class Operation:
     """Without the underscore of an in-place operation."""
     overload: str
     in_place: bool
+    writes: bool
+    """Whether it changes the numbers of its first argument, and not just its shape."""
+    outs: tuple[str, ...]
+    """The names of its `out=` arguments."""
+    aliases: bool
+    """Whether its result may share memory with an argument."""
     functional: Any
     """Computes the same without writing to an argument."""
     defaults: dict[str, Any]
@@ -36,8 +45,10 @@ class Operation:
 @cache
 def describe(function: Any) -> Operation:
     name = function.overloadpacket.__name__
-    in_place = name.endswith("_") and not name.endswith("__")
-    name = name.removesuffix("_") if in_place else name
+    schema = function._schema
+    written = [argument for argument in schema.arguments if argument.is_write]
+    in_place = bool(written) and written[0].name == schema.arguments[0].name and not written[0].is_out
+    name = name.removesuffix("_") if in_place and not name.endswith("__") else name
     composite = function.has_kernel_for_dispatch_key("CompositeImplicitAutograd")
     functional = getattr(torch.ops.aten, name, None) if in_place else function
     overloads = [getattr(functional, o) for o in functional.overloads()] if in_place and functional else []
@@ -45,8 +56,11 @@ def describe(function: Any) -> Operation:
         name,
         function.__name__,
         in_place,
+        in_place and torch.Tag.inplace_view not in function.tags,
+        tuple(argument.name for argument in written if argument.is_out),
+        any(result.alias_info is not None for result in schema.returns),
         functional,
-        {argument.name: argument.default_value for argument in function._schema.arguments},
+        {argument.name: argument.default_value for argument in schema.arguments},
         composite,
         pointwise=any(torch.Tag.pointwise in overload.tags for overload in [function, *overloads]),
         random=torch.Tag.nondeterministic_seeded in function.tags and not composite,
@@ -72,7 +86,8 @@ class Note:
     """The operation that made these integers out of feature values."""
     category: Literal["index", "one_hot"] | None = None
     """Set if they are merely a feature that was stored as a real number."""
-    view_of: "Call | None" = None
+    writes_seen: int = 0
+    """How many of the writes to its storage the note accounts for."""
 
 
 class Notebook:
@@ -87,17 +102,57 @@ class Notebook:
         self.link_is_replaceable = True
         self.precision = 0.0
         """The machine epsilon of the coarsest type that was computed in, if that is below 32 bits."""
+        self.memory = Memory()
         self._token = object()
         self._indices: dict[object, list[Index]] = {}
 
     def read(self, tensor: Tensor) -> Note | None:
         note: Note | None = tensor.__dict__.get("_glassgraph")
-        return note if note and note.notebook is self._token else None
+        note = note if note and note.notebook is self._token else None
+        writes = self.memory.writes(tensor)[note.writes_seen if note else 0 :]
+        if writes and (note or any(write.value for write in writes)):
+            note = self.up_to_date(tensor)
+            # A layer's hook may be asking, and then the recorder is watching.
+            with _disable_current_modes():
+                self._catch_up(tensor, note, writes)
+        return note
 
     def note(self, tensor: Tensor) -> Note:
-        note = self.read(tensor) or Note(self._token)
-        tensor.__dict__["_glassgraph"] = note
+        return self.read(tensor) or self.up_to_date(tensor)
+
+    def up_to_date(self, tensor: Tensor) -> Note:
+        """The note of a tensor that is known to hold all writes so far, such as a result."""
+        note: Note | None = tensor.__dict__.get("_glassgraph")
+        if not note or note.notebook is not self._token:
+            note = tensor.__dict__["_glassgraph"] = Note(self._token)
+        note.writes_seen = len(self.memory.writes(tensor))
         return note
+
+    def log_write(self, tensor: Tensor) -> None:
+        """Makes what the note of `tensor` now says known to all tensors that share its memory."""
+        if tensor.layout is torch.strided:
+            value = self.value(tensor) if self.varies(tensor) else None
+            self.memory.log(tensor).writes.append(Write(Layout.of(tensor), value))
+            self.up_to_date(tensor)
+
+    def _catch_up(self, tensor: Tensor, note: Note, writes: list[Write]) -> None:
+        # An integer feature that is shifted or clipped in place is still that feature.
+        if note.origin and (tensor.is_floating_point() or isinstance(note.origin.source, Endpoints)):
+            note.origin = None
+        value = note.value if note.value and note.value.varies else None
+        if value or any(write.value for write in writes):
+            # Wherever a constant was written last, the storage still holds it.
+            value = value or self.constant(tensor)
+            for layout, new in writes:
+                new = new or self.constant(tensor.as_strided(*layout))
+                value = seen_by(tensor, value, layout, new, self.index)
+        note.value = value
+
+    def constant(self, tensor: Tensor) -> Value:
+        """The numbers that `tensor` holds now, whatever is written to it later."""
+        value = constant(tensor.detach())
+        self.memory.log(tensor).constants.append(value)
+        return value
 
     def varies(self, tensor: Tensor) -> bool:
         note = self.read(tensor)
@@ -109,7 +164,7 @@ class Notebook:
 
     def value(self, tensor: Tensor) -> Value:
         note = self.note(tensor)
-        note.value = note.value or constant(tensor.detach())
+        note.value = note.value or self.constant(tensor)
         return note.value
 
     def place(self, name: str) -> str:
@@ -152,7 +207,7 @@ class Call:
         if isinstance(argument, Tensor):
             return self.notebook.value(argument)
         like = self.result if isinstance(self.result, Tensor) else self.result[0]
-        return constant(like.new_full((), argument))
+        return constant(torch.full((), argument, dtype=wide_type(like.dtype), device=like.device))
 
     @property
     def dim(self) -> int:

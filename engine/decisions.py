@@ -8,6 +8,7 @@ from torch import Tensor
 
 from . import origins
 from .calls import Call, Notebook, tensors_in
+from .precision import widened
 from .tape import Kind, Value
 
 PICKS = {
@@ -31,7 +32,7 @@ def watch_varying(call: Call) -> None:
         decides = any(map(notebook.varies, tensors_in([call[PICKS[name]]]))) and not _only_fills(call)
     else:
         decides = call.operation.dynamic_shape or not results
-    if decides or (call.operation.in_place and is_whole(call.first)):
+    if decides or (call.operation.writes and is_whole(call.first)):
         notebook.freeze(name)
     for tensor in filter(is_whole, results):
         note = notebook.note(tensor)
@@ -94,7 +95,7 @@ class Excursions:
         """Real numbers may be any function of all that left. A lone number is held fixed, as `item` is."""
         if not self._left or not tensor.is_floating_point() or not tensor.dim():
             return
-        numbers, left = tensor.clone(), tuple(self._left)
+        numbers, left = widened(tensor.clone()), tuple(self._left)
         self._notebook.note(tensor).value = Value(
             Kind.OTHER,
             "numpy" if "numpy" in self._left.values() else "tolist",

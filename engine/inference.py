@@ -10,6 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from ..errors import GlassgraphError
 from .calls import describe
+from .precision import as_called
 
 _DROPOUTS = frozenset({"dropout", "alpha_dropout", "feature_dropout", "feature_alpha_dropout"})
 _SQUASHES = frozenset({"softmax", "_softmax", "log_softmax", "_log_softmax", "sigmoid", "log_sigmoid"})
@@ -72,4 +73,4 @@ class Inference(TorchDispatchMode):
         return result
 
     def run(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return func(*args, **kwargs)
+        return as_called(func, args, kwargs) if describe(func).composite else func(*args, **kwargs)

@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 
 from . import algebra, pulls, routing
+from .aliases import Layout, seen_by
 from .calls import Call, tensors_in
+from .precision import wide_type, widened
 from .tape import Kind, Value
 
 RECTIFIERS = frozenset(
@@ -30,7 +32,7 @@ _ALONG = {
 # Their results have the shape of a varying tensor, and none of its numbers.
 SHAPE_ONLY = frozenset(
     "empty_like full_like new_empty new_full new_ones new_zeros ones_like zeros_like "
-    "_has_compatible_shallow_copy_type is_same_size result_type".split()
+    "is_same_size result_type".split()
 )
 
 
@@ -41,7 +43,7 @@ def _replay(call: Call, part: int | None) -> tuple[Callable[..., Tensor], tuple[
     def blank(argument: Any) -> Any:
         if isinstance(argument, list | tuple):
             return [blank(item) for item in argument]
-        return hole if isinstance(argument, Tensor) else argument
+        return hole if isinstance(argument, Tensor) else widened(argument)
 
     operation, operands = (
         call.operation.functional,
@@ -67,7 +69,7 @@ def _replay(call: Call, part: int | None) -> tuple[Callable[..., Tensor], tuple[
 
 def _options(call: Call) -> dict[str, Any]:
     """All arguments but the first."""
-    return dict(list(call.arguments.items())[1:])
+    return {name: widened(argument) for name, argument in list(call.arguments.items())[1:]}
 
 
 def generic(call: Call, part: int | None = None) -> Value:
@@ -89,7 +91,7 @@ def generic(call: Call, part: int | None = None) -> Value:
         else:
             axis = None
         kind = _ALONG[name]
-        sums = kind is Kind.SUM and result.dtype == call.first.dtype
+        sums = kind is Kind.SUM and wide_type(result.dtype) == wide_type(call.first.dtype)
         pull = pulls.summed(dims, mean=name == "mean") if sums else None
         return algebra.unary(kind, name, function, operands[0], shape, axis, real=real, dims=dims, pull=pull)
     kind = Kind.MOVE if name in routing.COPIES else Kind.SUM if name == "scatter_add" else Kind.OTHER
@@ -106,6 +108,7 @@ def _dims(call: Call) -> tuple[int, ...]:
 def _factor(call: Call, argument: Any, other: Any) -> Value:
     """Undoes the `expand` of a constant, which would hide that it is one number a row."""
     alike = isinstance(argument, Tensor) and isinstance(other, Tensor) and argument.shape == other.shape
+    alike = alike and not call.operation.in_place
     if alike and not call.notebook.varies(argument) and not argument.is_sparse and 0 in argument.stride():
         return call.value(argument[tuple(slice(None if step else 1) for step in argument.stride())])
     return call.value(argument)
@@ -175,13 +178,8 @@ def _clamp(call: Call) -> Value:
 
 
 def _cast(call: Call) -> Value:
-    dtype = call.result.dtype
-    if dtype == call.first.dtype or not call.operand.varies:
-        return call.operand
-    real = dtype.is_floating_point
-    return algebra.pointwise(
-        Kind.MOVE, "to", lambda tensor: tensor.to(dtype), call.operand, real=real, pull=pulls.cast
-    )
+    dtype = wide_type(call.result.dtype)
+    return call.operand if dtype == wide_type(call.first.dtype) else algebra.cast(call.operand, dtype)
 
 
 def _linear(call: Call) -> Value:
@@ -201,7 +199,7 @@ def _matmul(call: Call) -> Value:
     if messages := routing.adjacency_product(call, left, right):
         return messages
     if not call.notebook.varies(right) and right.dim() == 2 and right.layout is torch.strided:
-        return algebra.linear(call.value(left), algebra.constant(right.t()))
+        return algebra.linear(call.value(left), call.notebook.constant(right.t()))
     return _product(call, call.value(left), call.value(right))
 
 
@@ -245,6 +243,12 @@ def _overwrite(call: Call) -> Value:
     return algebra.expand(call.value(new), call.result.shape)
 
 
+def _strided(call: Call) -> Value:
+    """Any view, read off its strides. Entries beyond the tensor that it was taken of are constants."""
+    notebook, base, view = call.notebook, call.first, call.result
+    return seen_by(view, notebook.constant(view), Layout.of(base), call.operand, notebook.index)
+
+
 def _each(names: str, lower: Callable[[Call], Value | None]) -> dict[str, Callable[[Call], Value | None]]:
     return dict.fromkeys(names.split(), lower)
 
@@ -266,6 +270,7 @@ LOWERINGS: dict[str, Callable[[Call], Value | None]] = {
     "detach": lambda call: algebra.pointwise(
         Kind.MOVE, "detach", torch.clone, call.operand, pull=pulls.unchanged
     ),
+    **_each("as_strided diagonal unfold", _strided),
     "mul": _multiply,
     "div": _divide,
     "neg": lambda call: _scaled(call, call.operand, -1),

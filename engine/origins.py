@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 from .graph import Attribute, Span
 
@@ -60,7 +61,8 @@ def moved(
 ) -> Origin:
     """The origin of the result of a move. `origins` belong to the tensors of its first argument."""
     source = next(origin.source for origin in origins if origin)
-    joins, rest = not isinstance(args[0], Tensor), args[1:]
+    # Indices are copied, since the model may write to them before the entries are asked for.
+    joins, rest = not isinstance(args[0], Tensor), tree_map_only(Tensor, Tensor.clone, args[1:])
     layouts = [(tensor.shape, tensor.device) for tensor in (args[0] if joins else args[:1])]
 
     @cache

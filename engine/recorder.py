@@ -3,27 +3,43 @@
 At that level a module, a function, a method and TorchScript all look the same, and nothing is patched.
 """
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from . import algebra, decisions, lowering, origins, routing
+from . import algebra, decisions, lowering, origins
 from .calls import Call, Notebook, describe, tensors_in
 from .decompositions import DECOMPOSITIONS
 from .graph import Attribute
 from .inference import Inference
 from .origins import Endpoints, Origin
+from .precision import is_coarse, model_autocasts, wide_type, widened
 from .tape import Kind, Value
 from .taps import Source
 
-_VIEWS = frozenset({"slice", "select", "view", "squeeze", "unsqueeze"})
+# Assigning to `tensor.data` shows only in this check, which precedes it.
+_SET_DATA = "_has_compatible_shallow_copy_type"
 
 
 def input_value(source: Source) -> Value:
     return algebra.gate(
         Value(Kind.INPUT, "input", tuple(source.tensor.shape), axis=0, site=source), 0, source
     )
+
+
+def _decomposition(call: Call, func: Any) -> Callable[..., Any] | None:
+    """Simpler operations that compute the same from the call's arguments, in their order."""
+    operation = call.operation
+    if operation.overload in DECOMPOSITIONS:
+        return DECOMPOSITIONS[operation.overload]
+    if not operation.composite or lowering.has_lowering(operation.name):
+        return None
+    keywords = [argument.name for argument in func._schema.arguments if argument.kwarg_only]
+    count = len(call.arguments) - len(keywords)
+    return lambda *given: func.decompose(*given[:count], **dict(zip(keywords, given[count:], strict=True)))
 
 
 class Recorder(Inference):
@@ -50,9 +66,14 @@ class Recorder(Inference):
 
     def _record(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         notebook, operation = self.notebook, describe(func)
+        if operation.outs:
+            return self._write_out(func, args, kwargs)
         notes = [note for tensor in tensors_in((*args, *kwargs.values())) if (note := notebook.read(tensor))]
-        if not notes and operation.name not in _VIEWS:
-            return func(*args, **kwargs)
+        if not notes and not operation.in_place:
+            return super().run(func, args, kwargs)
+        if operation.name == _SET_DATA:
+            args[0].__dict__["_glassgraph"] = replace(notebook.note(args[1]))
+            return func(*args)
         arguments = operation.defaults | dict(zip(operation.defaults, args, strict=False)) | kwargs
         call = Call(notebook, operation, arguments)
         varies = any(note.value and note.value.varies for note in notes)
@@ -60,16 +81,21 @@ class Recorder(Inference):
             varies = notebook.varies(call.first)
         varies = varies and operation.name not in lowering.SHAPE_ONLY
 
-        if varies and operation.overload in DECOMPOSITIONS:
-            with self:
-                return DECOMPOSITIONS[operation.overload](*arguments.values())
-        if varies and operation.composite and not lowering.has_lowering(operation.name):
-            with self:
-                return func.decompose(*args, **kwargs)
+        if varies and (simpler := _decomposition(call, func)):
+            result = self._decompose(call, simpler, lambda: Inference.run(self, func, args, kwargs))
+            # Some composite operations fill their result by a kernel that the recorder cannot see.
+            real = [tensor for tensor in tensors_in([result]) if tensor.is_floating_point()]
+            if not real or operation.in_place or any(map(notebook.varies, real)):
+                return result
 
-        if operation.in_place:
-            self._preserve(call.first, varies)
-        call.result = func(*args, **kwargs)
+        changed = list(tensors_in([call.first])) if operation.in_place else []
+        for tensor in changed:
+            notebook.note(tensor).value = notebook.value(tensor) if varies else None
+            if operation.writes:
+                notebook.memory.log(tensor).preserve_constants()
+        call.result = super().run(func, args, kwargs)
+        for tensor in tensors_in([call.result]) if operation.aliases and not changed else ():
+            notebook.up_to_date(tensor)
         self._follow(call, func, args, kwargs)
         if varies:
             decisions.watch_varying(call)
@@ -78,20 +104,47 @@ class Recorder(Inference):
             self._watch_constants(call)
         if operation.name not in lowering.SHAPE_ONLY:
             decisions.watch_integers(call, varies)
-        if operation.name in _VIEWS and not operation.in_place and call.first.is_floating_point():
-            notebook.note(call.result).view_of = Call(notebook, operation, arguments, call.first)
+        for tensor in changed:
+            self._after_change(call, tensor)
         return call.result
 
-    def _preserve(self, tensor: Tensor, needed: bool) -> None:
-        """Constants on the tape must keep the numbers that they had before an in-place write."""
+    def _write_out(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """A call with `out=` is the plain call and a copy."""
+        outs = describe(func).outs
+        with self:
+            results = func.overloadpacket(*args, **{k: v for k, v in kwargs.items() if k not in outs})
+            targets = list(tensors_in(kwargs[name] for name in outs))
+            for target, result in zip(targets, tensors_in([results]), strict=True):
+                (target if target.shape == result.shape else target.resize_(result.shape)).copy_(result)
+        return targets[0] if len(targets) == 1 else tuple(targets)
+
+    def _decompose(self, call: Call, simpler: Callable[..., Any], own: Callable[[], Any]) -> Any:
+        """Records simpler operations in the call's place. In few bits those would round differently."""
+        arguments = call.arguments.values()
+        coarse = model_autocasts() or any(is_coarse(tensor.dtype) for tensor in tensors_in(arguments))
+        with self:
+            if call.operation.aliases or not coarse:
+                return simpler(*arguments)
+            wide = simpler(*map(widened, arguments))
+        result = own()
+        for tensor, twin in zip(tensors_in([result]), tensors_in([wide]), strict=True):
+            note, recorded = self.notebook.up_to_date(tensor), self.notebook.note(twin)
+            note.value, note.chosen_by = recorded.value, recorded.chosen_by
+            self._note_precision(tensor)
+        return result
+
+    def _note_precision(self, tensor: Tensor) -> None:
+        if is_coarse(tensor.dtype):
+            self.notebook.precision = max(self.notebook.precision, torch.finfo(tensor.dtype).eps)
+
+    def _after_change(self, call: Call, tensor: Tensor) -> None:
         note = self.notebook.note(tensor)
-        value = self.notebook.value(tensor) if needed else note.value
-        if value and value.tensor is not None:
-            value.tensor = value.tensor.clone()
-        if note.view_of:
-            self._preserve(note.view_of.first, needed)
-        note.origin = None
-        note.value = value if needed else None
+        is_feature = note.origin and not isinstance(note.origin.source, Endpoints)
+        # An integer feature that is shifted or clipped in place is still that feature.
+        if not (is_feature and call.operation.pointwise and not tensor.is_floating_point()):
+            note.origin = None
+        if call.operation.writes:
+            self.notebook.log_write(tensor)
 
     def _follow(self, call: Call, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Passes origins on through moves and casts."""
@@ -115,19 +168,19 @@ class Recorder(Inference):
                 continue
             lower = lowering.LOWERINGS.get(name) if part == 0 else None
             value = (lower and lower(call)) or lowering.generic(call, None if single else part)
+            # A write converts to the type that its target has.
+            types = {
+                wide_type(own.dtype)
+                for own in tensors_in(call.arguments.values())
+                if not decisions.is_whole(own)
+            }
+            if call.operation.writes and (
+                len(types - {torch.bool}) > 1 or value.real != tensor.is_floating_point()
+            ):
+                value = algebra.cast(value, wide_type(tensor.dtype))
             value.where = value.where or notebook.where
-            self._assign(call, tensor, value)
-
-    def _assign(self, call: Call, tensor: Tensor, value: Value) -> None:
-        note = self.notebook.note(tensor)
-        note.value = value
-        if call.operation.in_place and (view := note.view_of):
-            base = self.notebook.value(view.first)
-            if view.operation.name in ("slice", "select"):
-                positions = routing.slice_positions(view)
-                value = algebra.reshape(value, algebra.resized(base.shape, view.dim, len(positions)))
-                value = routing.put(view, base, view.dim, positions, value)
-            self._assign(call, view.first, algebra.reshape(value, base.shape))
+            notebook.note(tensor).value = value
+            self._note_precision(tensor)
 
     def _watch_constants(self, call: Call) -> None:
         """Finds where integer features turn into real numbers, and any use of the link but to pick rows."""
@@ -157,4 +210,6 @@ class Recorder(Inference):
                 note.origin = origin
         elif name == "embedding" or attribute.is_feature:
             width = self.notebook.graph.tensor(attribute).shape[1:].numel()
-            note.value = input_value(Source.embedded(attribute, width, origin.entries(), result.clone()))
+            numbers = result.to(wide_type(result.dtype), copy=True)
+            note.value = input_value(Source.embedded(attribute, width, origin.entries(), numbers))
+            self._note_precision(result)
