@@ -22,6 +22,7 @@ from .engine.indexing import Indexer, whole_number
 from .engine.masking import Over
 from .engine.model import Forward
 from .engine.options import chosen_device, rescaling
+from .engine.precision import without_autocast
 from .engine.removal import Removal
 from .errors import GlassgraphError, unknown
 from .evaluation import Curve, Verdict, deletion_curve, verdicts
@@ -49,8 +50,8 @@ _DEEPEST = 32
 
 @contextmanager
 def _autograd() -> Iterator[None]:
-    """Callers often sit inside `torch.no_grad()` or `torch.inference_mode()`."""
-    with nullcontext() if torch.is_grad_enabled() else torch.inference_mode(False):
+    """Callers often sit inside `torch.no_grad()`, `torch.inference_mode()` or `torch.autocast`."""
+    with nullcontext() if torch.is_grad_enabled() else torch.inference_mode(False), without_autocast():
         yield
 
 

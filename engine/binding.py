@@ -17,7 +17,7 @@ from ..errors import GlassgraphError
 from ..task import Task
 from .arrays import Array, to_array
 from .graph import Graph, batch_of, private_copy
-from .model import Forward, bind_forward, copy_model
+from .model import Forward, bind_forward, copy_model, with_fitting_types
 from .outputs import OutputReader, agree
 from .program import Program
 from .recording import Rescaling, Runner
@@ -61,9 +61,8 @@ class Binding:
 
         first = self._prepare([0] if self.graphs is not None else (0, 0) if level == "link" else None)
         private = copy_model(model, device)
-        self.runner = Runner(
-            private, forward or bind_forward(private, first.data), output, classifies, device, unit
-        )
+        forward = with_fitting_types(forward or bind_forward(private, first.data), private, first.data)
+        self.runner = Runner(private, forward, output, classifies, device, unit)
         self.reader = OutputReader(self.runner, level)
         # Weakly, so that the recordings are freed with their case, and not by a later collection.
         record = partial(Binding._record, proxy(self))

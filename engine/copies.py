@@ -14,6 +14,7 @@ from torch import Tensor
 from ..errors import GlassgraphError
 from .algebra import under_vmap
 from .field import Field
+from .precision import without_autocast
 from .program import Program
 
 # A backward pass keeps every value, and makes a gradient for each.
@@ -51,7 +52,8 @@ def halving(work: Callable[P, T]) -> Callable[P, T]:
         for halvings in range(_halvings.get(), _MOST_HALVINGS):
             token = _halvings.set(halvings)
             try:
-                return work(*arguments, **keywords)
+                with without_autocast():
+                    return work(*arguments, **keywords)
             except torch.OutOfMemoryError:
                 pass
             finally:

@@ -94,7 +94,7 @@ class Program:
         """The model's outputs, a row for each target. `inputs` take the place of the feeds' tensors."""
         slots = self.slots.copy()
         for feed, tensor in zip(self.feeds, inputs or (), strict=False):
-            slots[feed.slot] = tensor
+            slots[feed.slot] = tensor.to(feed.tensor.dtype)
         return self._finish(slots, self.plan.steps, overrides or {})
 
     def resume(self, slots: list[Any], layer: int, overrides: Overrides) -> Tensor:
@@ -123,7 +123,7 @@ class Program:
 def scaling(step: Step, factors: Tensor) -> Callable[[Tensor], Tensor]:
     """An override that multiplies each row at a gate by its factor."""
     shaped = along(factors, step.value.axis or 0, len(step.value.shape))
-    return lambda tensor: tensor * shaped
+    return lambda tensor: tensor * shaped.to(tensor.dtype)
 
 
 def gradient(total: Tensor, tensors: list[Tensor]) -> list[Tensor]:

@@ -14,6 +14,8 @@ from .pulls import Pull
 def accumulate(slopes: dict[int, Tensor], slot: int, slope: Tensor, like: Tensor) -> None:
     if slope.shape != like.shape:
         slope = slope.sum_to_size(like.shape)
+    if slope.dtype is not like.dtype:
+        slope = slope.to(like.dtype)
     slopes[slot] = slopes[slot] + slope if slot in slopes else slope
 
 

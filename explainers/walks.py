@@ -117,7 +117,7 @@ class Walker:
             total = own.new_zeros(self.places)
             for slot, (step, places) in watched.items():
                 rows = flow.passing[slot].movedim(step.value.axis or 0, 0).unsqueeze(-1).flatten(1).sum(1)
-                total = total.index_add(0, places, rows)
+                total = total.index_add(0, places, rows.to(total.dtype))
             return total
 
         return side_by_side(run, gates)
