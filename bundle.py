@@ -22,7 +22,7 @@ from .case import Case
 from .errors import GlassgraphError, unknown
 from .files import UNFINISHED, write_whole
 from .graphs import storage
-from .graphs.catalog import DATA_SETS, FEATURIZERS
+from .graphs.catalog import AS_WRITTEN, DATA_SETS, FEATURIZERS, SMILES_SETS
 from .graphs.graph_set import GraphSet, Names
 from .models.architectures import Architecture
 from .models.tasks import TaskName, main_output, run
@@ -86,6 +86,8 @@ class _Manifest(Card):
     weights_sha256: Checksum
     references: list[_Reference] = Field(min_length=1)
     data: _StoredData | None = None
+    featurizer: str | None = None
+    """For a named set of molecules. A bundle that gives none was trained on the SMILES as written."""
 
 
 @dataclass(frozen=True)
@@ -157,6 +159,7 @@ def save(bundle: Bundle, folder: str | Path, overwrite: bool = False) -> None:
         weights_sha256=_checksum(contents["weights"]),
         references=_references(bundle),
         data=data,
+        featurizer=bundle.graphs.featurizer if data is None else None,
     )
     files = {_file_name(role, _checksum(content)): content for role, content in contents.items()}
     try:
@@ -229,14 +232,17 @@ def _read_manifest(folder: Path) -> _Manifest:
 
 
 def _read_graphs(folder: Path, manifest: _Manifest) -> GraphSet:
+    featurizer = manifest.featurizer if manifest.data is None else manifest.data.featurizer
+    if featurizer not in (None, *FEATURIZERS):
+        raise unknown("featuriser", featurizer, FEATURIZERS)
+    if manifest.data_set in SMILES_SETS:
+        return SMILES_SETS[manifest.data_set](as_written=featurizer in (None, *AS_WRITTEN))
     if manifest.data_set is not None:
         if manifest.data_set not in DATA_SETS:
             raise unknown("data set", manifest.data_set, DATA_SETS)
         return DATA_SETS[manifest.data_set]()
     if manifest.data is None:
         raise _damaged(folder, f"{MANIFEST} gives neither data nor the name of a data set")
-    if manifest.data.featurizer not in (None, *FEATURIZERS):
-        raise unknown("featuriser", manifest.data.featurizer, FEATURIZERS)
     data = storage.from_bytes(_read_file(folder, "data", manifest.data.sha256))
     return GraphSet(data, **manifest.data.model_dump(exclude={"sha256"}))
 
@@ -281,7 +287,7 @@ def _outputs(model: nn.Module, graphs: GraphSet, key: int | str | None) -> torch
 
 def _manifest_text(manifest: _Manifest) -> str:
     """One top-level field a line: full indentation would give every name and position its own."""
-    content = manifest.model_dump(mode="json")
+    content = manifest.model_dump(mode="json", exclude=None if manifest.featurizer else {"featurizer"})
     lines = (
         f"  {json.dumps(key)}: {json.dumps(value, ensure_ascii=False)}" for key, value in content.items()
     )

@@ -35,9 +35,9 @@ _CLASSES = {
 }
 
 
-def featurize_atoms_only(smiles: str) -> Data:
+def featurize_atoms_only(smiles: str, as_written: bool = False) -> Data:
     """A GCN reads no bond features, so each atom carries flags for the kinds of its bonds."""
-    graph = featurize(smiles)
+    graph = featurize(smiles, as_written)
     bonds, kinds = np.nonzero(graph.edge_attr.numpy()[:, _FLAG_COLUMNS] > 0)
     flags = np.zeros((graph.num_nodes, len(_FLAG_COLUMNS)), dtype=np.float32)
     flags[graph.edge_index.numpy()[0, bonds], kinds] = 1
@@ -45,7 +45,7 @@ def featurize_atoms_only(smiles: str) -> Data:
     return graph
 
 
-def read_attribution_task(name: str) -> GraphSet:
+def read_attribution_task(name: str, as_written: bool = False) -> GraphSet:
     """A task of Sanchez-Lengeling et al. (2020). The last tenth of its training part validates."""
     files = {path.name.removeprefix(f"{name}_"): path for path in locate(name)}
     # `locate` has checked this pickle against its pinned checksum.
@@ -54,7 +54,7 @@ def read_attribution_task(name: str) -> GraphSet:
     labels = torch.from_numpy(np.load(files["y_true.npz"])["y"])
     molecules = []
     for row, label, truth in zip(_rows(files["smiles.csv"]), labels, truths.ravel(), strict=True):
-        graph = featurize_atoms_only(row["smiles"])
+        graph = featurize_atoms_only(row["smiles"], as_written)
         graph.name = (row.get("mol_id") or row["Compound ID"]).strip()
         if name in _CLASSES:
             graph.y, graph.node_truth_options = label.long(), truth["nodes"].T > 0
@@ -65,22 +65,29 @@ def read_attribution_task(name: str) -> GraphSet:
     published = np.load(files["traintest_indices.npz"])
     train, test = published["train_index"].tolist(), published["test_index"].tolist()
     cut = len(train) - len(train) // 10
-    return _molecule_set(molecules, dict(zip(SPLITS, (train[:cut], train[cut:], test), strict=True)), name)
+    return GraphSet(
+        molecules,
+        class_names=_CLASSES.get(name),
+        feature_names=ATOM_ONLY_FEATURES,
+        unit=None if name in _CLASSES else "log P",
+        splits=dict(zip(SPLITS, (train[:cut], train[cut:], test), strict=True)),
+        featurizer=_featurizer_name(as_written),
+    )
 
 
-def read_bbbp() -> GraphSet:
+def read_bbbp(as_written: bool = False) -> GraphSet:
     molecules = []
     for row in _rows(locate("bbbp")[0]):
         # RDKit rejects eleven of the rows.
         with suppress(GlassgraphError):
             labels = {"name": row["name"].strip(), "y": torch.tensor([int(row["p_np"])])}
-            molecules.append(featurize_atoms_only(row["smiles"]).update(labels))
+            molecules.append(featurize_atoms_only(row["smiles"], as_written).update(labels))
     return GraphSet(
         molecules,
         class_names=["Kept out", "Enters the brain"],
         feature_names=ATOM_ONLY_FEATURES,
         splits=_shuffled_split(len(molecules)),
-        featurizer="atoms_only",
+        featurizer=_featurizer_name(as_written),
     )
 
 
@@ -115,15 +122,8 @@ def read_mutagenicity() -> GraphSet:
     )
 
 
-def _molecule_set(molecules: list[Data], splits: dict[str, list[int]], name: str) -> GraphSet:
-    return GraphSet(
-        molecules,
-        class_names=_CLASSES.get(name),
-        feature_names=ATOM_ONLY_FEATURES,
-        unit=None if name in _CLASSES else "log P",
-        splits=splits,
-        featurizer="atoms_only",
-    )
+def _featurizer_name(as_written: bool) -> str:
+    return "atoms_only" if as_written else "atoms_only_2"
 
 
 def _rows(path: Path) -> list[dict[str, str]]:

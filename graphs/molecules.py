@@ -1,6 +1,7 @@
 """SMILES to `Data`, with the atom and bond features of Baldassarre & Azizpour (2019).
 
-Atoms are in RDKit's order for the SMILES, hydrogens are implicit, and RDKit's bond k is edges 2k and 2k + 1.
+Atoms are in the order of the SMILES, hydrogens are implicit, and RDKit's bond k is edges 2k and 2k + 1.
+Every spelling of a molecule gives the same graph, up to that order.
 """
 
 import re
@@ -23,21 +24,29 @@ _SYMBOLS = (
 )
 _COUNTS = ["degree", "hydrogens", "implicit valence"]
 _ELEMENT_COLUMNS = {symbol: column for column, symbol in enumerate(_SYMBOLS.split(), start=len(_COUNTS))}
+# The elements that a SMILES may write with no brackets.
+_ORGANIC_SUBSET = frozenset(["B", "C", "N", "O", "P", "S", "F", "Cl", "Br", "I"])
 _BOND_TYPES = ["SINGLE", "DOUBLE", "TRIPLE", "AROMATIC"]
 
 ATOM_FEATURES = [*_COUNTS, *(f"is {symbol}" for symbol in _ELEMENT_COLUMNS), "is another element"]
 BOND_FEATURES = ["conjugated", "in a ring", *(kind.lower() for kind in _BOND_TYPES)]
 
 
-def featurize(smiles: str) -> Data:
+def featurize(smiles: str, as_written: bool = False) -> Data:
+    """With `as_written`, brackets and stereo marks show in the graph, as stored bundles may expect."""
     smiles = smiles.strip()
-    molecule = parse(smiles)
+    molecule = parse(smiles) if as_written else without_hydrogens(parse(smiles))
 
     atoms = np.zeros((molecule.GetNumAtoms(), len(ATOM_FEATURES)), dtype=np.float32)
     # By index: RDKit's own iterators are several times slower.
     for row, atom in enumerate(map(molecule.GetAtomWithIdx, range(len(atoms)))):
-        atoms[row, : len(_COUNTS)] = atom.GetDegree(), atom.GetTotalNumHs(), atom.GetNumImplicitHs()
-        atoms[row, _ELEMENT_COLUMNS.get(atom.GetSymbol(), -1)] = 1
+        symbol, hydrogens = atom.GetSymbol(), atom.GetTotalNumHs()
+        if as_written:
+            implicit = atom.GetNumImplicitHs()
+        else:
+            implicit = 0 if hydrogens and _needs_brackets(atom, symbol) else hydrogens
+        atoms[row, : len(_COUNTS)] = atom.GetDegree(), hydrogens, implicit
+        atoms[row, _ELEMENT_COLUMNS.get(symbol, -1)] = 1
 
     ends, bonds = [], []
     for bond in map(molecule.GetBondWithIdx, range(molecule.GetNumBonds())):
@@ -55,11 +64,30 @@ def featurize(smiles: str) -> Data:
     )
 
 
+def _needs_brackets(atom: Any, symbol: str) -> bool:
+    """Whether even the plainest SMILES must count this atom's hydrogens, as in [nH] and [NH3+]."""
+    if symbol not in _ORGANIC_SUBSET or atom.GetFormalCharge() or atom.GetNumRadicalElectrons():
+        return True
+    return symbol != "C" and bool(atom.GetIsAromatic())
+
+
+def without_hydrogens(molecule: Any) -> Any:
+    """RDKit's reader keeps a hydrogen that carries a stereo mark, as in [H]/N=C. Isotopes stay atoms."""
+    from rdkit import Chem
+
+    if molecule.GetNumHeavyAtoms() == molecule.GetNumAtoms():
+        return molecule
+    options = Chem.RemoveHsParameters()
+    options.removeDefiningBondStereo = options.removeNontetrahedralNeighbors = True
+    options.removeDummyNeighbors, options.showWarnings = True, False
+    return Chem.RemoveHs(molecule, options)
+
+
 def skeleton(smiles: str) -> str:
     """One spelling for all the SMILES that get the same graph: stereochemistry is not a feature."""
     from rdkit import Chem
 
-    return str(Chem.MolToSmiles(parse(smiles), isomericSmiles=False))
+    return str(Chem.MolToSmiles(without_hydrogens(parse(smiles)), isomericSmiles=False))
 
 
 def parse(smiles: str) -> Any:
