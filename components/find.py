@@ -124,7 +124,7 @@ def connect(app: Dash, service: Service) -> None:
             table(case, selection, filters),
             matrix(case, selection, filters) if counted else None,
             not counted,
-            summary(case, selection),
+            ". ".join(filter(None, [summary(case, selection), selection.reading])),
             [*_chips(case, whole, filters), clear if filters != Filters() else None],
             {"case": page.case, "rows": chosen[:-1].tobytes().decode(), "region": filters.region},
         )

@@ -9,10 +9,12 @@ import numpy as np
 from torch_geometric.data import Data
 
 from ..errors import GlassgraphError
+from .catalog import FEATURIZERS
 from .contents import NAME_COLUMN, Contents, Report
 from .file import File, check_size, quoted, some
 from .graph_set import GraphSet
 from .molecules import ATOM_FEATURES, BOND_FEATURES, MAX_ATOMS, featurize, parse
+from .ordered_smiles import readable, smiles_in_order
 from .table import Column, Table, folded
 from .table_files import first_cells, named, read_grid
 
@@ -81,7 +83,7 @@ def sdf_table(file: File, report: Report) -> tuple[Table, dict[int, str]]:
         else:
             with rdBase.BlockLogs():
                 molecule = Chem.MolFromMolBlock(block + end)
-            smiles = "" if molecule is None else Chem.MolToSmiles(molecule)
+                smiles = "" if molecule is None else smiles_in_order(molecule)
             if not smiles:
                 faults[row] = "RDKit cannot read its structure."
         rows.append({"name": block.partition("\n")[0], **properties, "smiles": smiles})
@@ -99,36 +101,43 @@ def molecule_contents(
 ) -> Contents:
     """Rows that give no molecule are listed in `skipped`, and leave the table."""
     check_size(table.name, len(table), "graphs")
+    featurizer = featurizer or featurize
     naming = [n for n in table.matching(NAME_COLUMN) + table.matching(_ID_COLUMN) if _is_name(table, n)]
     names = table.columns[naming[0]].cells() if naming else None
     molecules, kept, skipped = [], [], []
     for row, smiles in enumerate(table.columns["smiles"].cells()):
         try:
-            molecule = with_smiles(featurizer or featurize, smiles)
+            molecule = with_smiles(featurizer, smiles)
         except GlassgraphError as error:
             skipped.append(f"{table.place(row)}: {(faults or {}).get(row, error)}")
             continue
         finally:
             if row % 64 == 0:
                 report(row / len(table))
+        molecule.smiles = readable(smiles)
         if names is not None:
-            molecule.name = names[row] or smiles
+            molecule.name = names[row] or molecule.smiles
         molecules.append(molecule)
         kept.append(row)
     if not molecules:
         cause = f" In {skipped[0]}" if skipped else ""
         raise GlassgraphError(f"{table.name} has no molecule that can be read.{cause}")
+    table = table.take(np.array(kept))
+    spellings = table.columns["smiles"].cells()
+    if any(molecule.smiles != smiles for molecule, smiles in zip(molecules, spellings, strict=True)):
+        # Graphs that are batched together need the same attributes.
+        for molecule, smiles in zip(molecules, spellings, strict=True):
+            molecule.smiles_in_order = smiles
     graphs = GraphSet(molecules)
-    if featurizer in (None, featurize):
+    ours = [name for name in ("atoms_and_bonds_2", "atoms_and_bonds") if FEATURIZERS[name] is featurizer]
+    if ours:
         graphs = replace(
             graphs,
             feature_names=ATOM_FEATURES,
             edge_feature_names=BOND_FEATURES,
-            featurizer="atoms_and_bonds",
+            featurizer=ours[0],
         )
-    return Contents(
-        table.name, "graph", graphs, table.take(np.array(kept)), notes=table.notes, skipped=skipped
-    )
+    return Contents(table.name, "graph", graphs, table, notes=table.notes, skipped=skipped)
 
 
 def with_smiles(featurizer: Featurizer, smiles: str) -> Data:

@@ -14,6 +14,7 @@ from torch_geometric.data import HeteroData
 
 from ..case import Case
 from ..engine.graph import Graph, Level
+from ..graphs.atom_matching import Match, match_atoms
 from .focus import flat_edges, flat_nodes, structure_of
 from .indices import format_index
 from .levels import Index, Parts, is_one_graph, traits_of
@@ -58,11 +59,20 @@ class Directory:
         return self.depiction is None and _is_directed(self.structure)
 
     @cached_property
+    def atoms(self) -> Match | None:
+        return match_atoms(self.case, self.index)
+
+    @cached_property
     def depiction(self) -> Depiction | None:
-        """None unless the graph is a molecule whose nodes are RDKit's atoms."""
-        smiles = getattr(self.graph, "smiles", None)
-        depiction = depict(smiles) if isinstance(smiles, str) else None
-        return depiction if depiction and len(depiction.symbols) == self.graph.num_nodes else None
+        """None unless each node is certainly one atom of a molecule. Its atoms are numbered as the nodes."""
+        return depict(self.atoms.molecule.ToBinary()) if self.atoms and self.atoms.molecule else None
+
+    @property
+    def why_no_molecule(self) -> str:
+        """For a graph that has a SMILES and is not drawn as that molecule."""
+        return (
+            f"Drawn as a plain graph, because {self.atoms.reason}" if self.atoms and self.atoms.reason else ""
+        )
 
     @cached_property
     def focus(self) -> tuple[int, ...]:

@@ -88,7 +88,7 @@ def draw(
     """One drawing, of up to `most` nodes, for explanations of one example. `like` is the scene's first."""
     directed, depiction = directory.directed, directory.depiction
     if depiction and like and like.depiction:
-        depiction = depict(depiction.smiles, like.depiction.smiles)
+        depiction = depict(depiction.source, like.depiction.source)
     apart = directory.explained_edge is not None and not directory.depiction
     directed = directed or apart
     field = np.unique(np.concatenate([e.nodes.numpy() for e in explanations]))

@@ -7,7 +7,7 @@ from functools import lru_cache
 from rdkit import Chem, rdBase
 from rdkit.Chem import rdDepictor, rdFMCS
 
-from ..errors import GlassgraphError
+from ..graphs.substructures import read_query
 
 PIXELS_PER_ANGSTROM = 32.0
 LINE_GAP = 7.0
@@ -30,9 +30,8 @@ class Stroke:
 
 @dataclass(frozen=True)
 class Depiction:
-    """Atoms are in RDKit's order."""
-
-    smiles: str
+    source: str | bytes
+    """A SMILES, or a molecule in RDKit's binary form. The atoms are in its order."""
     positions: list[complex]
     symbols: list[str]
     labels: list[str]
@@ -47,15 +46,15 @@ def canonical(smiles: str) -> str | None:
     return None if molecule is None else str(Chem.MolToSmiles(molecule))
 
 
-def _read(smiles: str) -> Chem.Mol | None:
+def _read(source: str | bytes) -> Chem.Mol | None:
     with rdBase.BlockLogs():
-        return Chem.MolFromSmiles(smiles)
+        return Chem.Mol(source) if isinstance(source, bytes) else Chem.MolFromSmiles(source)
 
 
 @lru_cache(maxsize=256)
-def depict(smiles: str, like: str | None = None) -> Depiction | None:
+def depict(source: str | bytes, like: str | bytes | None = None) -> Depiction | None:
     """The core that it shares with the molecule `like`, if they are related, is drawn just as it is there."""
-    molecule = _read(smiles)
+    molecule = _read(source)
     if molecule is None:
         return None
     reference = _read(like) if like else None
@@ -78,7 +77,7 @@ def depict(smiles: str, like: str | None = None) -> Depiction | None:
         for segment in _segments(bond, positions, labels)
     ]
     return Depiction(
-        smiles, positions, [atom.GetSymbol() for atom in molecule.GetAtoms()], labels, strokes, core
+        source, positions, [atom.GetSymbol() for atom in molecule.GetAtoms()], labels, strokes, core
     )
 
 
@@ -165,24 +164,18 @@ def _inner_side(bond: Chem.Bond, positions: list[complex], across: complex) -> i
     return 1 if lean >= 0 else -1
 
 
-def has_substructure(molecules: Sequence[str | None], pattern: str) -> list[bool]:
-    query = _query(pattern)
-    parsed = (smiles and _kept(smiles) for smiles in molecules)
-    return [bool(molecule and molecule.HasSubstructMatch(query)) for molecule in parsed]
+def search(molecules: Sequence[str | None], pattern: str) -> tuple[list[bool], str]:
+    """Which molecules have the substructure, and how it was read if another reading would find others."""
+    query = read_query(pattern)
+    parsed = [smiles and _kept(smiles) for smiles in molecules]
+    found, otherwise = (
+        reading and [bool(molecule and molecule.HasSubstructMatch(reading)) for molecule in parsed]
+        for reading in (query.pattern, query.other)
+    )
+    return found, "" if otherwise in (None, found) else query.note(sum(found), sum(otherwise))
 
 
 _kept = lru_cache(maxsize=16_384)(_read)
-
-
-def _query(pattern: str) -> Chem.Mol:
-    """SMILES comes first: read as SMARTS, a Kekulé benzene would match no aromatic ring."""
-    with rdBase.BlockLogs():
-        query = (
-            None if set(pattern) & set("*~,;!$&") or "[#" in pattern else _read(pattern)
-        ) or Chem.MolFromSmarts(pattern)
-    if query is None or not query.GetNumAtoms():
-        raise GlassgraphError(f"{pattern!r} is neither SMILES nor SMARTS. Try c1ccccc1 or [OX2H].")
-    return query
 
 
 def structure_svg(smiles: str, pattern: str = "") -> str | None:
@@ -191,7 +184,7 @@ def structure_svg(smiles: str, pattern: str = "") -> str | None:
         return None
     places = depiction.positions
     molecule = _kept(smiles)
-    marked = molecule.GetSubstructMatch(_query(pattern)) if molecule and pattern else ()
+    marked = molecule.GetSubstructMatch(read_query(pattern).pattern) if molecule and pattern else ()
     xs, ys = [place.real for place in places], [place.imag for place in places]
     width, height = max(max(xs) - min(xs) + 70, 380), max(max(ys) - min(ys) + 40, 150)
     corner = f"{(max(xs) + min(xs) - width) / 2:.0f} {(max(ys) + min(ys) - height) / 2:.0f}"

@@ -7,6 +7,7 @@ from time import monotonic
 
 from ..explainers.method import find
 from ..explanation import Explanation
+from ..graphs.atom_matching import match_atoms
 from .artwork import Shape, contours, walk_paths
 from .comparison import Resolve, Slot, slots_of
 from .directory import Directory
@@ -14,7 +15,7 @@ from .drawing import Drawing, draw
 from .heat import Heat, group_fact, head_count, heat_of
 from .indices import name_of, title_of
 from .jobs import Progress, message_for
-from .predictions import number, percent, predict, smiles_of
+from .predictions import number, percent, predict
 from .results import Ask, Results
 from .scales import difference, put_on_one_scale
 from .subject import Subject
@@ -96,7 +97,7 @@ def compose(subject: Subject, slots: list[Slot], outcomes: Sequence[Outcome], re
             panes.append(
                 Pane(slot, DONE, slot.variant.restore(outcome) if slot.variant else outcome, meaning)
             )
-    drawings = _draw(subject, panes, results)
+    drawings, directories = _draw(subject, panes, results)
     alike = all(slot.plain for slot in slots)
     for pane in panes:
         pane.caption = "" if alike else _caption(pane, subject)
@@ -113,6 +114,7 @@ def compose(subject: Subject, slots: list[Slot], outcomes: Sequence[Outcome], re
         title if name else None,
         plain and _question(plain),
         getattr(subject.case.graph(subject.index), "smiles", None),
+        *dict.fromkeys(directory.why_no_molecule for directory in directories),
     ]
     return Scene(
         subject,
@@ -160,29 +162,36 @@ def _explain(
     return [outcomes[at] for at in range(len(asks))]
 
 
-def _draw(subject: Subject, panes: list[Pane], results: Results) -> list[Drawing]:
+def _draw(subject: Subject, panes: list[Pane], results: Results) -> tuple[list[Drawing], list[Directory]]:
     """Panes about one example share a drawing, whatever their model or edits."""
     groups: dict[object, list[Pane]] = defaultdict(list)
     for pane in panes:
         groups[_example(pane.slot.drawn)].append(pane)
     drawings: list[Drawing] = []
-    first = None
+    directories: list[Directory] = []
+    home = _example(subject)
     for position, (example, group) in enumerate(groups.items()):
         drawn = group[0].slot.drawn
         directory = Directory(drawn.case, drawn.index)
         # With no pane ready, a baseline still gives the field to draw.
         done = [pane.explanation for pane in group if pane.explanation is not None]
         fields = done or [results.explanation(Ask(drawn, "random", {}))]
+        first = directories[0] if directories else None
         drawings.append(draw(directory, fields, subject.view.nodes or NODE_COUNTS[0], like=first))
-        first = first or directory
+        directories.append(directory)
         for pane in group:
-            pane.drawing, pane.at_home = position, example == _example(subject)
-    return drawings
+            pane.drawing, pane.at_home = position, example == home
+    return drawings, directories
 
 
 def _example(subject: Subject) -> object:
-    """Two models may list one molecule under different numbers."""
-    return smiles_of(subject.case, subject.index) or subject.index
+    """Two models may list one molecule under different numbers, and may number its atoms differently."""
+    atoms = match_atoms(subject.case, subject.index) if subject.case.task.level == "graph" else None
+    if atoms is None:
+        return subject.index
+    if atoms.molecule:
+        return atoms.molecule.ToBinary()
+    return atoms.smiles, subject.case.structure(subject.index).edge_index.tobytes()
 
 
 def _colour(subject: Subject, panes: list[Pane], drawings: list[Drawing]) -> None:

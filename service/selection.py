@@ -14,7 +14,7 @@ from ..errors import GlassgraphError
 from .catalogue import Catalogue, catalogue_of, index_count, tabulate
 from .indices import per_case
 from .maps import Map
-from .molecules import has_substructure
+from .molecules import search
 from .predictions import LONGEST_SEARCH, matching, smiles_of
 
 MOST_SEARCHED = 2000
@@ -58,6 +58,8 @@ class Selection:
     """Those that pass every filter, in order."""
     counted: Array
     """Those that pass all but the confusion matrix's own."""
+    reading: str = ""
+    """How the substructure was read, where SMARTS and SMILES find different molecules."""
 
 
 def select(case: Case, filters: Filters, map_of: Callable[[str], Map | None]) -> Selection:
@@ -70,13 +72,15 @@ def select(case: Case, filters: Filters, map_of: Callable[[str], Map | None]) ->
         passes = np.isin(
             np.arange(len(passes)), [whole.positions[index] for index in matching(case, filters.search)]
         )
-    if filters.contains.strip():
+    reading = ""
+    if pattern := filters.contains.strip():
         smiles = (
             _all_smiles(case)
             if catalogue is whole
             else [smiles_of(case, index) for index in catalogue.indices]
         )
-        passes &= np.array(has_substructure(smiles, filters.contains), dtype=bool)
+        has_it, reading = search(smiles, pattern)
+        passes &= np.array(has_it, dtype=bool)
     if filters.split:
         passes &= catalogue.split == filters.split
     name, _, corners = filters.region.partition(",")
@@ -98,7 +102,7 @@ def select(case: Case, filters: Filters, map_of: Callable[[str], Map | None]) ->
         keys = np.unique(keys, return_inverse=True)[1] if filters.sort == "split" else keys
         # What is not known is NaN, and so comes last either way.
         rows = rows[np.argsort(keys if filters.order == "up" else -keys, kind="stable")]
-    return Selection(catalogue, rows, counted)
+    return Selection(catalogue, rows, counted, reading)
 
 
 @per_case

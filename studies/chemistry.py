@@ -15,12 +15,14 @@ from ..engine.arrays import Array, to_array
 from ..engine.field import Progress
 from ..errors import GlassgraphError
 from ..explanation import Explanation
+from ..graphs.atom_matching import match_atoms
 from .estimates import combined, interval
 from .report import Chart, Report
-from .sampling import Count, SampleSettings, explain_all, names_for, sample
+from .sampling import Count, SampleSettings, explain_all, sample
 from .study import Study
 
 AROMATIC_RINGS = "aromatic rings"
+_UNMATCHED = "unmatched"
 _MOST_CHARTED = 24
 _KINDS = {"groups": "group", "atom_features": "feature", "bond_features": "feature"}
 
@@ -46,9 +48,9 @@ class ChemistrySettings(SampleSettings):
 
 
 def _molecules(case: Case) -> str | None:
-    if case.level == "graph" and isinstance(getattr(case.graph(0), "smiles", None), str):
+    if case.task.level == "graph" and isinstance(getattr(case.graph(0), "smiles", None), str):
         return None
-    return "needs molecules: graphs that each have a `smiles`, with the atoms in RDKit's order"
+    return "needs molecules: graphs that each have a `smiles`"
 
 
 @cache
@@ -66,32 +68,29 @@ def _patterns() -> dict[str, Any]:
     }
 
 
-def _groups(smiles: str, graph: Any) -> Iterator[tuple[str, tuple[int, ...]]]:
-    from rdkit import Chem, rdBase
-
-    with rdBase.BlockLogs():
-        molecule = Chem.MolFromSmiles(smiles)
-    if molecule is not None and molecule.GetNumAtoms() != graph.num_nodes:
-        molecule = Chem.AddHs(molecule)
-    if molecule is None or molecule.GetNumAtoms() != graph.num_nodes or not _has_bonds(graph, molecule):
-        raise GlassgraphError(
-            f"The graph of {smiles!r} does not have that molecule's atoms in RDKit's order, so its groups "
-            "cannot be found. Number the atoms as `Chem.MolFromSmiles` does."
-        )
-    for name, pattern in _patterns().items():
-        yield from ((name, atoms) for atoms in molecule.GetSubstructMatches(pattern))
-    for ring in molecule.GetRingInfo().AtomRings():
-        if all(molecule.GetAtomWithIdx(atom).GetIsAromatic() for atom in ring):
-            yield AROMATIC_RINGS, ring
-
-
-def _has_bonds(graph: Any, molecule: Any) -> bool:
+def _groups(molecule: Any) -> Iterator[tuple[str, list[int]]]:
+    """A hydrogen that is a node goes with its atom, just as one that is only counted there."""
     from rdkit import Chem
 
-    unjoined = Chem.GetAdjacencyMatrix(molecule)
-    source, destination = to_array(graph.edge_index)
-    unjoined[source, destination] = unjoined[destination, source] = 0
-    return not unjoined.any()
+    heavy, nodes = molecule, [[atom] for atom in range(molecule.GetNumAtoms())]
+    if molecule.GetNumHeavyAtoms() < molecule.GetNumAtoms():
+        # The patterns count neighbours, and expect the hydrogens to be implicit.
+        marked = Chem.Mol(molecule)
+        for atom in marked.GetAtoms():
+            atom.SetIntProp("node", atom.GetIdx())
+            nodes[atom.GetIdx()] += [
+                other.GetIdx() for other in atom.GetNeighbors() if other.GetAtomicNum() == 1
+            ]
+        heavy = Chem.RemoveAllHs(marked)
+        nodes = [nodes[atom.GetIntProp("node")] for atom in heavy.GetAtoms()]
+    found = [
+        (name, atoms) for name, pattern in _patterns().items() for atoms in heavy.GetSubstructMatches(pattern)
+    ]
+    for ring in heavy.GetRingInfo().AtomRings():
+        if all(heavy.GetAtomWithIdx(atom).GetIsAromatic() for atom in ring):
+            found.append((AROMATIC_RINGS, ring))
+    for name, atoms in found:
+        yield name, [node for atom in atoms for node in nodes[atom]]
 
 
 def _dense(scores: Any, rows: int) -> Array:
@@ -99,21 +98,29 @@ def _dense(scores: Any, rows: int) -> Array:
 
 
 def _entries(case: Case, explanation: Explanation) -> Iterator[Entry]:
-    index, graph = explanation.index, case.graph(explanation.index)
+    index, match = explanation.index, match_atoms(case, explanation.index)
     atoms = _dense(explanation.feature_scores, len(explanation.nodes))
     bonds = _dense(explanation.edge_feature_scores, len(explanation.edges))
     by_atom, by_bond, (source, destination) = atoms.sum(1), bonds.sum(1), to_array(explanation.edge_index)
-    for name, members in _groups(index if isinstance(index, str) else graph.smiles, graph):
-        inside = np.zeros(len(by_atom), dtype=bool)
-        inside[list(members)] = True
-        yield "groups", name, index, by_atom @ inside + by_bond @ (inside[source] & inside[destination])
-    for table, given, totals in (
-        ("atom_features", case.feature_names, atoms.sum(0)),
-        ("bond_features", case.edge_feature_names, bonds.sum(0)),
+    if explanation.feature_scores is None and explanation.node_scores is not None:
+        by_atom = to_array(explanation.node_scores)
+    if match is None or match.molecule is None:
+        yield _UNMATCHED, match.reason if match else "it has no SMILES", index, 0.0
+    else:
+        nodes = to_array(explanation.nodes)
+        for name, members in _groups(match.molecule):
+            inside = np.zeros(match.molecule.GetNumAtoms(), dtype=bool)
+            inside[members] = True
+            relevance = by_atom @ inside[nodes] + by_bond @ (inside[source] & inside[destination])
+            yield "groups", name, index, relevance
+    for table, names, totals in (
+        ("atom_features", case.feature_columns("node"), atoms.sum(0)),
+        ("bond_features", case.feature_columns("edge"), bonds.sum(0)),
     ):
-        names = names_for(given, len(totals), "feature")
         yield from ((table, names[column], index, totals[column]) for column in np.flatnonzero(totals))
     sources = {"atoms": by_atom.sum(), "bonds": by_bond.sum()}
+    if explanation.graph_feature_scores is not None:
+        sources["features of the whole molecule"] = to_array(explanation.graph_feature_scores).sum()
     sources["biases and the rest"] = explanation.output - sum(sources.values())
     yield from (("sources", name, index, amount) for name, amount in sources.items())
 
@@ -155,6 +162,15 @@ def _conclude(case: Case, settings: ChemistrySettings, parts: list[list[Entry]])
         [e for part in parts for e in part], columns=["table", "name", "index", "relevance"]
     )
     count, tables, behind, charts = entries["index"].nunique(), {}, {}, []
+    unmatched = entries[entries["table"] == _UNMATCHED]
+    example = "".join(
+        f"molecule {index}, {why}" for index, why in unmatched[["index", "name"]].to_numpy()[:1]
+    )
+    if len(unmatched) == count:
+        raise GlassgraphError(
+            f"The nodes cannot be tied to atoms, so no group can be found: for {example}. "
+            "Give each graph its own molecule's `smiles`, and the element as a feature."
+        )
     least = min(settings.least, max(count // 20, 1))
     for table, kind in (*_KINDS.items(), ("sources", "source")):
         if (entries["table"] == table).any():
@@ -165,7 +181,7 @@ def _conclude(case: Case, settings: ChemistrySettings, parts: list[list[Entry]])
             note = "For one occurrence: its atoms and the bonds between them." if table == "groups" else ""
             charts.append(Chart("bars", title, table, kind, "relevance", where={"charted": True}, note=note))
     target = _target(case, settings)
-    towards = (case.unit or "the output") if not case.is_classification else None
+    towards = (case.unit or "the output") if not case.task.has_probabilities else None
     towards = towards or repr(case.class_names[target] if isinstance(target, int) else target)
     findings = [f"Relevance for {towards}, by {settings.method}, in {count:,} molecule{'s' * (count != 1)}."]
     if "groups" in tables and not (shown := tables["groups"].query("charted")).empty:
@@ -179,6 +195,10 @@ def _conclude(case: Case, settings: ChemistrySettings, parts: list[list[Entry]])
                 findings.append(f"{words}: {'; '.join(named)}.")
     else:
         findings.append("None of RDKit's functional groups is common here.")
+    if len(unmatched):
+        findings.append(
+            f"The groups leave out {len(unmatched):,} whose nodes cannot be tied to atoms: for {example}."
+        )
     return Report(findings, tables, charts, behind)
 
 

@@ -194,9 +194,9 @@ def test_one_molecule(molecules):
         studies.run(molecules, "chemistry", molecule="C(")
 
 
-def test_atoms_in_another_order_are_refused(molecules):
-    graph = molecules.featurize("CC(C)CO").update({"smiles": "OCC(C)C"})
-    with pytest.raises(gg.GlassgraphError, match="RDKit's order"):
+def test_a_graph_of_another_molecule_is_refused(molecules):
+    graph = molecules.featurize("CC(C)CO").update({"smiles": "OCCCC"})
+    with pytest.raises(gg.GlassgraphError, match="not the bonds of its SMILES"):
         studies.run(molecules.with_data([graph]), "chemistry")
 
 
