@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .engine.binding import Binding
+from .engine.binding import Binding, Calling
 from .engine.copies import halving
-from .engine.examiner import Choice, Examiner
+from .engine.examiner import Choice, Examiner, require_finite
 from .engine.field import Field, Progress, Question
 from .engine.fingerprint import with_operations, with_outputs
 from .engine.graph import Graph, Level
@@ -24,6 +24,8 @@ from .engine.model import Forward
 from .engine.options import chosen_device, rescaling
 from .engine.precision import without_autocast
 from .engine.removal import Removal
+from .engine.schema import Schema
+from .engine.understanding import understood
 from .errors import GlassgraphError, unknown
 from .evaluation import Curve, Verdict, deletion_curve, verdicts
 from .evaluation.inspection import ActivationMap, activation_maps, weight_maps
@@ -76,7 +78,7 @@ class Case:
         forward: Forward | None = None,
         output: int | str | None = None,
         return_type: str | None = None,
-        roles: Mapping[str, str] | None = None,
+        roles: Mapping[str, str] | Schema | None = None,
         device: str | torch.device | None = None,
         class_names: Sequence[str] | None = None,
         feature_names: Names = None,
@@ -125,15 +127,10 @@ class Case:
         self.unit, self.featurize = unit, featurize
         self.name, self.description = name or type(model).__name__, description or ""
         with _autograd():
-            self._binding = Binding(
-                model,
-                data,
-                asked,
-                forward,
-                output,
-                self.device,
-                rescaling(scale, offset, self.is_classification),
+            calling = Calling(
+                forward, output, return_type, roles, rescaling(scale, offset, asked.has_probabilities)
             )
+            self._binding = Binding(model, data, asked, calling, self.device)
         self.task = self._binding.task
         self._window = _SHORT_WINDOW if self._binding.records_each else _WINDOW
         self._indexer = Indexer(self._binding, data, featurize, splits)
@@ -154,7 +151,9 @@ class Case:
 
     def with_data(self, data: Any, **keywords: Any) -> "Case":
         """The same model on other data, such as an edited graph. Node names and splits stay behind."""
-        other = Case(self._binding.runner.model, data, self.task, **self._keywords | keywords)
+        # What was understood of this data holds for an edit of it, whatever sizes then coincide.
+        known = {"roles": self._binding.schema, "return_type": self._binding.reader.readout.return_type}
+        other = Case(self._binding.runner.pristine, data, self.task, **self._keywords | known | keywords)
         other._examiner.gates = self._gates
         return other
 
@@ -210,12 +209,12 @@ class Case:
 
     def structure(self, index: Any) -> Graph:
         """The nodes and edges of that graph, numbered as its explanations number them."""
-        return Graph(self.graph(index))
+        return self._indexer.structure(self._indexer.normalise(index))
 
     @property
     def understood(self) -> list[str]:
         """What the model's outputs and inputs were taken to mean, a sentence each."""
-        return [f"The task is {self.task}."]
+        return understood(self._binding)
 
     def feature_columns(self, level: Level = "node", key: Any = None) -> list[str]:
         """The name of each column of the feature scores at one level, for the node or edge type `key`."""
@@ -244,7 +243,10 @@ class Case:
         with _autograd():
             for window in _windows(indices, self._window):
                 places = [self._indexer.target(self._indexer.normalise(index)) for index in window]
-                outputs += self._examiner.outputs(places)
+                outputs += (found := self._examiner.outputs(places))
+                if not np.isfinite(found).all():
+                    for index, own in zip(window, found, strict=True):
+                        require_finite(index, own)
         return torch.from_numpy(np.array(outputs)) if outputs else self._binding.trace.outputs[:0].clone()
 
     def probabilities(self, index: Any) -> Tensor:
@@ -321,6 +323,9 @@ class Case:
             ):
                 method.require(field.trace)
                 scores = method.run(field, settings)
+                if not (scores.field or field).is_checked:
+                    with torch.no_grad():
+                        field.checked(field.program().run())
                 found = explanations(field, scores, method.name, dict(settings))
                 results.update(zip(positions, found, strict=True))
         return [results[position] for position in range(len(indices))]
@@ -364,7 +369,7 @@ class Case:
 
     def weights(self) -> dict[str, Tensor]:
         """The model's weight matrices, by name."""
-        return weight_maps(self._binding.runner.model)
+        return weight_maps(self._binding.runner.pristine)
 
     def linear_model(
         self, index: Any, *, target: Choice = None, fit: Fit = "labels", hops: int = 2

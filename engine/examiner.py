@@ -62,10 +62,7 @@ class Examiner:
     def _question(
         self, index: Any, place: Target, outputs: Array, target: Choice, versus: Choice
     ) -> Question:
-        if not math.isfinite(sum(outputs.tolist())):
-            raise GlassgraphError(
-                f"The model's output for {index!r} is {outputs}. Check its features and weights."
-            )
+        require_finite(index, outputs)
         predicted, count = int(self.task.default_targets(outputs)), len(self.class_names)
         chosen = predicted if target is None else self._class(index, target, count)
         rival = None if versus is None else self._class(index, versus, count)
@@ -134,16 +131,14 @@ class Examiner:
 
     def usual_outputs(self, node_type: str | None) -> Array:
         binding = self.binding
-        if binding.graphs is None and binding.level == "node":
-            return binding.first[node_type].output_rows
-        if binding.graphs is None:
+        if self.task.level == "link":
             links = self.indexer.indices(None) or [self.indexer.first()]
             return np.array(
-                self.outputs([binding.link(*link) for link in links[:: len(links) // _USUAL + 1]])
+                self.outputs([self.indexer.target(link) for link in links[:: len(links) // _USUAL + 1]])
             )
-        traces = {
-            binding.member(position).trace: None for position in range(min(len(binding.graphs), _USUAL))
-        }
+        if binding.graphs is None:
+            return binding.locate(None, node_type)[0].output_rows
+        traces = {binding.locate(position)[0]: None for position in range(min(len(binding.graphs), _USUAL))}
         return np.concatenate([trace.output_rows for trace in traces])
 
     @property
@@ -158,6 +153,13 @@ class Examiner:
                 shelf.content = make()
         kept: T = shelf.content
         return kept
+
+
+def require_finite(index: Any, outputs: Array) -> None:
+    if not math.isfinite(sum(outputs.tolist())):
+        raise GlassgraphError(
+            f"The model's output for {index!r} is {outputs}. Check its features and weights."
+        )
 
 
 def _by_trace(places: Sequence[Target]) -> list[list[int]]:

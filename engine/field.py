@@ -57,6 +57,17 @@ class Question:
     """Whether it is simply the predicted class."""
 
 
+@dataclass(frozen=True)
+class Rim:
+    """Nodes and edges outside a field whose deletion changes the output, as it changes degrees."""
+
+    nodes: Array
+    edges: Array
+
+
+_NO_RIM = Rim(EMPTY, EMPTY)
+
+
 class Field:
     """Each target has its own copy of its nodes and edges; `nodes` and `edges` are (copy, id) keys, sorted.
 
@@ -70,7 +81,7 @@ class Field:
         *,
         perturbed: bool = False,
         progress: Progress | None = None,
-        extra_edges: Array = EMPTY,
+        rim: Rim | None = None,
     ) -> None:
         self.context, self.questions, self.count = context, questions, len(questions)
         self.task = context.binding.task
@@ -91,18 +102,22 @@ class Field:
         self.graphs: Array = copies[:, 0] | np.array([place.member for place in places])
         """Each target's graph, as a key."""
         self._programs: dict[Variant, Program] = {}
-        self.nodes, self.edges = self._extent(places, extra_edges)
+        self.is_checked = False
+        # An edge that the model builds is not in the data, so it cannot be deleted from it.
+        self._edge_limit = self.graph.num_edges if rim is None else self.graph.num_stored_edges
+        self.nodes, self.edges = self._extent(places, rim or _NO_RIM)
         self._everything = np.concatenate([self.edges, self.nodes | LOOP])
         self._places: dict[object, Array] = {}
 
-    def _extent(self, places: list[Target], extra_edges: Array) -> tuple[Array, Array]:
-        graph = self.graph
+    def _extent(self, places: list[Target], rim: Rim) -> tuple[Array, Array]:
+        graph, copies = self.graph, np.arange(self.count) << ROW_BITS
         if self.trace.level == "graph" or self.trace.opaque:
             bounds = np.array([(place.member, place.member + 1) for place in places]).T
-            copies = np.arange(self.count) << ROW_BITS
             nodes, edges = (ranges(copies | a, b - a) for a, b in (starts[bounds] for starts in graph.starts))
-            return nodes, edges
-        found = [self.focus.ravel() | LOOP, extra_edges]
+            return nodes, edges[rows_of(edges) < self._edge_limit]
+        found = [self.focus.ravel() | LOOP, rim.nodes | LOOP, rim.edges]
+        if places[0].edge is not None:
+            found.append(copies | np.array([place.edge for place in places]))
         for value, rows in self.trace.plan().sites:
             if isinstance(value.site, Tap):
                 found.append(self._message_keys(value.site, rows))
@@ -120,7 +135,10 @@ class Field:
     def _message_keys(self, tap: Tap, rows: Rows | None) -> Array:
         def find() -> Array:
             keys = self.cut.keys(rows) if rows else np.arange(len(tap.routes.edges))
-            return with_rows(keys, tap.routes.places[rows_of(keys)])
+            places = tap.routes.places[rows_of(keys)]
+            if self._edge_limit < self.graph.num_edges:
+                places = np.where((places >= self._edge_limit) & (places < LOOP), NOWHERE, places)
+            return with_rows(keys, places)
 
         return self.cut.remember((tap, rows), find)
 
@@ -147,15 +165,22 @@ class Field:
         self.check(explained)
         return explained
 
+    def agrees(self, ours: Array) -> bool:
+        """Whether these explained scalars are the model's own, but for rounding."""
+        misses = abs(ours - self.output) - 1e-4 * self.trace.output_scale
+        if misses.max() <= 0 or (misses <= 1e-3 * abs(self.outputs).max(1)).all():
+            return True
+        slack = self.context.binding.reader.readout.slack(self.outputs) * abs(self._directions)
+        return bool((misses <= slack.sum(1) + self.questions[0].place.trace.rounding).all())
+
     def check(self, ours: Array) -> None:
         """The field must give what the model gave on the whole graph."""
-        misses = abs(ours - self.output) - 1e-4 * self.trace.output_scale
-        if not misses.max() <= 0 and not (misses <= 1e-3 * abs(self.outputs).max(1)).all():
+        if not self.agrees(ours):
             raise GlassgraphError(
                 f"The replayed model gives {ours[:3]} where the model itself gave {self.output[:3]}, so "
-                "nothing is shown. The model may keep state between calls, or write to one tensor through "
-                "several views."
+                "nothing is shown. The model may keep state between calls."
             )
+        self.is_checked = True
 
     @cached_property
     def edge_index(self) -> Array:

@@ -27,16 +27,16 @@ def _hash(items: Iterable[tuple[Any, Any]]) -> str:
 
 
 def weights_hash(binding: Binding) -> str:
-    return _hash(sorted(binding.runner.model.state_dict().items()))
+    return _hash(sorted(binding.runner.pristine.state_dict().items()))
 
 
 def identity(binding: Binding) -> str:
     """Of the task, the weights, the kinds of layer and the data. Stored files are found by it."""
     graphs = [binding.trace.graph.data] if binding.graphs is None else binding.graphs
     model = [
-        ("task", (binding.level, binding.classifies, binding.runner.output)),
+        ("task", (binding.task.level, binding.task.has_probabilities, binding.runner.output)),
         ("weights", weights_hash(binding)),
-        *((name, type(module).__name__) for name, module in binding.runner.model.named_modules()),
+        *((name, type(module).__name__) for name, module in binding.runner.pristine.named_modules()),
     ]
     data = (item for graph in graphs for store in graph.stores for item in sorted(store.items()))
     return _hash(chain(model, (item for item in data if isinstance(item[1], Tensor))))
@@ -45,7 +45,8 @@ def identity(binding: Binding) -> str:
 def with_operations(digest: str, binding: Binding) -> str:
     """Mean and max aggregation accept the same weights, and differ only here."""
     values = (value for trace in binding.first.values() for value in trace.values)
-    return _hash([(digest, binding.runner.unit), *((value.name, value.row_size) for value in values)])
+    meaning = binding.runner.unit, binding.task.kind, binding.task.one_vs_rest, binding.schema
+    return _hash([(digest, meaning), *((value.name, value.row_size) for value in values)])
 
 
 def with_outputs(digest: str, binding: Binding) -> str:

@@ -1,5 +1,6 @@
 """One numbering for the nodes and edges of a `Data`, a `HeteroData` or a batch."""
 
+import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -13,10 +14,9 @@ from torch_geometric.utils import to_edge_index
 from ..errors import GlassgraphError
 from .arrays import EMPTY, Array, to_array
 from .rows import Index
+from .schema import PAIRS, STRUCTURE, Meaning, Role, Schema, counts_of
 
 Level = Literal["node", "edge", "graph"]
-
-_STRUCTURE = {"edge_index", "adj_t", "edge_label_index", "edge_label", "batch", "ptr"}
 
 
 @dataclass(frozen=True)
@@ -39,19 +39,22 @@ class Attribute:
     name: str
     level: Level
     span: Span
+    role: Role | None = None
+    """None if the model does not read it."""
 
     @property
     def is_feature(self) -> bool:
         """Whether it is scored. An integer feature is scored where it turns into real numbers."""
-        return self.name in ("x", "z", "edge_attr")
+        return self.role == f"{self.level}_feature"
 
 
 class Graph:
-    """Types follow one another in the order of `to_homogeneous`."""
+    """Types follow one another in the order of `to_homogeneous`. The edges that a model builds come last."""
 
-    def __init__(self, data: Any) -> None:
-        self.data = data
-        self.typed = isinstance(data, HeteroData)
+    def __init__(self, data: Any, schema: Schema | None = None, members: int | None = None) -> None:
+        """`members` is the number of graphs, if the data is a batch from a data set."""
+        self.data, self.schema = data, schema or Schema()
+        self.typed, self.is_batch, self.num_graphs = isinstance(data, HeteroData), bool(members), members or 1
         node_keys, edge_keys = data.metadata() if self.typed else ([None], [None])
         self.node_spans = _spans({key: self.store(key).num_nodes or 0 for key in node_keys})
         endpoints = {key: self._endpoints(key) for key in edge_keys}
@@ -59,7 +62,19 @@ class Graph:
         self.edge_index: Array = np.concatenate([EMPTY.reshape(2, 0), *endpoints.values()], axis=1)
         self.num_nodes = sum(span.count for span in self.node_spans.values())
         self.num_edges: int = self.edge_index.shape[1]
-        self.num_graphs: int = getattr(data, "num_graphs", 1)
+        self.num_stored_edges = self.num_edges
+        """Those of the data, without the ones that the model builds."""
+
+    def add_built_edges(self, pairs: Array) -> None:
+        """For a graph that has just been recorded, before anything is derived from its edges."""
+        self.edge_index = np.concatenate([self.edge_index, pairs], axis=1)
+        self.num_edges = self.edge_index.shape[1]
+
+    def on(self, data: Any) -> "Graph":
+        """The same numbering for another copy of the data."""
+        other = copy.copy(self)
+        other.data, other.is_batch = data, False
+        return other
 
     def store(self, key: Any, data: Any = None) -> Any:
         data = self.data if data is None else data
@@ -72,10 +87,12 @@ class Graph:
 
     def _endpoints(self, key: Any) -> Array:
         store = self.store(key)
+        matrices = [name for own, name in self.schema.named("adjacency") if own == key]
         if "edge_index" in store:
             pairs = store.edge_index
-        elif "adj_t" in store:
-            pairs = to_edge_index(store.adj_t)[0].flip(0)
+        elif "adj_t" in store or matrices:
+            # The product `adj @ x` sends along an entry from its column to its row.
+            pairs = matrix_entries(store["adj_t" if "adj_t" in store else matrices[0]])[0].flip(0)
         else:
             return EMPTY.reshape(2, 0)
         if pairs.dim() != 2 or len(pairs) != 2 or pairs.is_floating_point():
@@ -96,24 +113,62 @@ class Graph:
     def attributes(self) -> list[Attribute]:
         """Every tensor of the data that has a level, `x` first."""
         found = []
-        for key in dict.fromkeys([*self.node_spans, *self.edge_spans]):
-            spans: dict[Level, Span | None] = {
-                "node": self.node_spans.get(key),
-                "edge": self.edge_spans.get(key),
-                "graph": Span(key, 0, self.num_graphs),
-            }
-            for name, tensor in sorted(self.store(key).to_dict().items(), key=lambda item: item[0] != "x"):
-                if name in _STRUCTURE or not isinstance(tensor, Tensor) or tensor.dim() == 0:
-                    continue
-                for level in _likely_levels(name):
-                    if (span := spans[level]) and span.count == len(tensor):
-                        found.append(Attribute(name, level, span))
-                        break
+        for key in dict.fromkeys([*self.node_spans, *self.edge_spans, None]):
+            spans = {"node": self.node_spans.get(key), "edge": self.edge_spans.get(key)}
+            for name in sorted(self.tensors(key), key=lambda name: name != "x"):
+                meaning = self.meaning(key, name)
+                role = meaning.role if (key, name) in self.schema.meanings else None
+                if meaning.rows == "graph":
+                    found.append(Attribute(name, "graph", Span(key, 0, self.num_graphs), role))
+                elif meaning.rows in ("node", "edge") and (span := spans[meaning.rows]) and not meaning.axis:
+                    found.append(Attribute(name, meaning.rows, span, role))  # type: ignore[arg-type]
         return found
 
+    def tensors(self, key: Any, data: Any = None) -> dict[str, Tensor]:
+        """Those of one type, but for the ones whose meaning PyG fixes."""
+        data = self.data if data is None else data
+        store = next(store for store in data.stores if store._key == key)
+        return {name: t for name, t in store.items() if isinstance(t, Tensor) and name not in STRUCTURE}
+
+    def meaning(self, key: Any, name: str) -> Meaning:
+        """A tensor that the model does not read changes no output, so its length may speak for it."""
+        if (key, name) in self.schema.meanings:
+            return self.schema.meanings[key, name]
+        store = next(store for store in self.data.stores if store._key == key)
+        shape, counts = store[name].shape, counts_of(store) | {"graph": self.num_graphs}
+        if name == "adj_t":
+            return Meaning("adjacency", PAIRS)
+        return Meaning(
+            "constant", next((r for r in _likely_rows(name) if shape[:1] == (counts.get(r),)), None)
+        )
+
     def tensor(self, attribute: Attribute, data: Any = None) -> Tensor:
+        """With a row for each node, edge or graph. A batch lays a graph's flat vector end to end."""
         tensor: Tensor = self.store(attribute.span.key, data)[attribute.name]
-        return tensor
+        count = attribute.span.count
+        if attribute.level != "graph" or tensor.shape[:1] == (count,):
+            return tensor
+        return tensor.reshape(count, -1)
+
+    def find_edges(self, senders: Array, receivers: Array, taken: Array = EMPTY) -> Array:
+        """Edges by their endpoints and order of occurrence, and else against their direction. −1 for none."""
+        source, destination = self.edge_index
+        free = source == destination if (senders == receivers).all() else np.ones(self.num_edges, dtype=bool)
+        free[taken] = False
+        edges = np.full(len(senders), -1)
+        for tails, heads in ((source, destination), (destination, source)):
+            candidates, open_rows = np.flatnonzero(free), np.flatnonzero(edges < 0)
+            if not len(candidates) or not len(open_rows):
+                break
+            have = tails[candidates] * self.num_nodes + heads[candidates]
+            want = senders[open_rows] * self.num_nodes + receivers[open_rows]
+            have_order, want_order = have.argsort(kind="stable"), want.argsort(kind="stable")
+            have, want = have[have_order], want[want_order]
+            position = have.searchsorted(want) + np.arange(len(want)) - want.searchsorted(want)
+            found = position < have.searchsorted(want, side="right")
+            edges[open_rows[want_order[found]]] = candidates[have_order[position[found]]]
+            free = source != destination
+        return edges
 
     @cached_property
     def by_endpoint(self) -> tuple[Index, Index]:
@@ -141,11 +196,23 @@ class Graph:
         return nodes, owners.searchsorted(np.arange(len(nodes)))
 
 
-def _likely_levels(name: str) -> tuple[Level, ...]:
+def _likely_rows(name: str) -> tuple[str, ...]:
     """Sizes can coincide, as in a ring with as many edges as nodes, so the name decides first."""
     if "edge" in name or "bond" in name:
-        return ("edge",)
-    return ("graph", "node") if name == "u" or "graph" in name else ("node", "edge", "graph")
+        return ("link", "edge") if "label" in name else ("edge", "link")
+    return ("graph", "node") if name == "u" or "graph" in name else ("node", "edge", "link", "graph")
+
+
+def matrix_entries(matrix: Any) -> tuple[Tensor, Tensor]:
+    """The rows and columns of an adjacency matrix's entries, row by row, and their values."""
+    if not isinstance(matrix, Tensor):
+        pairs, values = to_edge_index(matrix)
+        return pairs, values
+    if matrix.layout is torch.strided:
+        pairs = matrix.nonzero().t()
+        return pairs, matrix[pairs[0], pairs[1]]
+    entries = matrix.to_sparse_coo().coalesce()
+    return entries.indices(), entries.values()
 
 
 def _spans(counts: dict[Any, int]) -> dict[Any, Span]:
@@ -157,17 +224,19 @@ def _is_text(value: object) -> bool:
     return _is_text(value[0]) if isinstance(value, list | tuple) and value else isinstance(value, str)
 
 
-def private_copy(data: Any, device: torch.device) -> Any:
+def private_copy(data: Any, device: torch.device | None) -> Any:
     """A copy on the device that shares no tensor with `data`, with plain, dense features."""
     # PyG would visit each word of a list of names, which takes longer than running the model.
     keys = {name for store in data.stores for name, value in store.items() if not _is_text(value)}
-    copy = data.clone(*keys).detach(*keys).to(device, *keys)
-    for store in copy.stores:
+    own = data.clone(*keys).detach(*keys)
+    own = own.to(device, *keys) if device else own
+    for store in own.stores:
         for name, tensor in store.items():
-            if name != "adj_t" and isinstance(tensor, Tensor):
+            if isinstance(tensor, Tensor):
+                is_matrix = name == "adj_t" or (name != "x" and tensor.shape == tensor.shape[:1] * 2)
                 plain = tensor.as_tensor() if hasattr(tensor, "as_tensor") else tensor
-                store[name] = plain.to_dense()
-    return copy
+                store[name] = plain if is_matrix else plain.to_dense()
+    return own
 
 
 def batch_of(graphs: list[Any]) -> Any:

@@ -1,7 +1,9 @@
 """What holds whenever the user's model runs: no dropout, no other randomness, and its logits are kept."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,8 +14,8 @@ from ..errors import GlassgraphError
 from .calls import describe
 from .precision import as_called
 
+SQUASHES = frozenset({"softmax", "_softmax", "log_softmax", "_log_softmax", "sigmoid", "log_sigmoid"})
 _DROPOUTS = frozenset({"dropout", "alpha_dropout", "feature_dropout", "feature_alpha_dropout"})
-_SQUASHES = frozenset({"softmax", "_softmax", "log_softmax", "_log_softmax", "sigmoid", "log_sigmoid"})
 _AFTER_SQUASH = frozenset(
     "_to_copy _unsafe_view clone contiguous detach exp flatten log reshape squeeze to unsqueeze view".split()
 )
@@ -21,13 +23,24 @@ _EXITS = {
     **dict.fromkeys([Tensor.numpy, Tensor.__array__, Tensor.__dlpack__], "numpy"),
     Tensor.tolist: "tolist",
 }
-_LOGITS = "_glassgraph_logits"
+# Arguments that only say how large a result is.
+_SIZES = frozenset("end minlength output_size repeats shape size sizes".split())
+_SQUASHED = "_glassgraph_squashed"
+
+Signature = tuple[tuple[Any, str], ...]
+"""A run's operations, each with its plain arguments. Two runs with one signature are the same program."""
 
 
-def logits_of(output: Tensor) -> Tensor:
-    """The input of the softmax or sigmoid that made `output`, or else `output` itself."""
-    logits: Tensor = output.__dict__.get(_LOGITS, output)
-    return logits
+class Squashed(NamedTuple):
+    """The softmax or sigmoid that made a tensor, and what went into it."""
+
+    name: str
+    logits: Tensor
+
+
+def squashed(output: Tensor) -> Squashed | None:
+    found: Squashed | None = output.__dict__.get(_SQUASHED)
+    return found
 
 
 class Exits(TorchFunctionMode):
@@ -43,14 +56,52 @@ class Exits(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
+@cache
+def _plain_positions(func: Any) -> tuple[int, ...]:
+    return tuple(at for at, name in enumerate(describe(func).defaults) if name not in _SIZES)
+
+
+def _signed(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, str]:
+    if func is torch.ops.aten.lift_fresh.default:
+        return func, str(args[0].flatten()[:64].tolist())
+    plain = [args[at] for at in _plain_positions(func) if at < len(args)]
+    plain += [value for name, value in kwargs.items() if name not in _SIZES]
+    numbers = (item for each in plain for item in (each if isinstance(each, list | tuple) else [each]))
+    return func, str([number for number in numbers if isinstance(number, int | float | str)])
+
+
 class Inference(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
+        self._signature: list[tuple[Any, str]] = []
+        self._is_models_own = True
+
+    @property
+    def signature(self) -> Signature:
+        return tuple(self._signature)
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """For operations that the engine adds, which are no part of the model's signature."""
+        before, self._is_models_own = self._is_models_own, False
+        try:
+            yield
+        finally:
+            self._is_models_own = before
 
     def leaves(self, tensor: Tensor, how: str) -> None:
         """Is told when the model calls `numpy` or `tolist` on a tensor."""
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        is_own, self._is_models_own = self._is_models_own, False
+        try:
+            if is_own:
+                self._signature.append(_signed(func, args, kwargs or {}))
+            return self._dispatch(func, args, kwargs or {})
+        finally:
+            self._is_models_own = is_own
+
+    def _dispatch(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         operation = describe(func)
         if operation.name in _DROPOUTS:
             # Also where a model forces it on, as `F.dropout(x)` does by default.
@@ -60,16 +111,17 @@ class Inference(TorchDispatchMode):
                 f"The model draws random numbers in eval mode (`{operation.name}`), so it has no one "
                 "prediction to explain. Draw them only when `self.training` is true."
             )
-        logits = None
-        if operation.name in _SQUASHES:
+        found = None
+        if operation.name in SQUASHES:
             logits = self.run(torch.ops.aten.clone.default, args[:1], {}) if operation.in_place else args[0]
+            found = Squashed(operation.name, logits)
         elif operation.name in _AFTER_SQUASH:
-            logits = args[0].__dict__.get(_LOGITS)
+            found = squashed(args[0])
         elif operation.in_place and isinstance(args[0], Tensor):
-            args[0].__dict__.pop(_LOGITS, None)
-        result = self.run(func, args, kwargs or {})
-        if logits is not None:
-            result.__dict__[_LOGITS] = logits
+            args[0].__dict__.pop(_SQUASHED, None)
+        result = self.run(func, args, kwargs)
+        if found is not None:
+            result.__dict__[_SQUASHED] = found
         return result
 
     def run(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from ..errors import GlassgraphError
-from .recording import Rescaling
+from .runner import Rescaling
 
 
 def chosen_device(device: str | torch.device | None) -> torch.device:

@@ -1,65 +1,102 @@
-"""Finds the prediction in what the model returns, and makes sure that the tape reproduces it."""
+"""Finds the prediction in what the model returns, and makes sure that each tape reproduces it."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from ..errors import GlassgraphError
-from .arrays import Array, rows_of, to_array, to_tensor
-from .graph import Graph, Span, private_copy
+from ..task import Task
+from .arrays import rows_of, to_tensor, widened
+from .graph import Graph, Span
+from .inference import Inference
+from .labels import kind_of_labels
+from .opaque import opaque_root, with_inputs
 from .program import Program
-from .recorder import input_value
-from .recording import Recording, Runner
+from .readout import Readout, read
+from .recording import Recording, record
+from .replay import result_of
 from .rows import Cut
-from .tape import Kind, Value
-from .taps import Source
-from .trace import Trace, as_recorded, as_table, without_false_taps
+from .runner import Runner
+from .tape import OUTSIDE, Value
+from .taps import Source, add_built_edges
+from .trace import Trace, as_recorded, as_table, with_geometry_held, without_false_taps
 
 _PROBED_ROWS = 8
+_UNSEEN = "the model computes in a way that cannot be recorded"
 
 
-def agree(ours: Tensor, theirs: Tensor, tolerance: float = 1e-4) -> bool:
+def agree(ours: Tensor, theirs: Tensor, tolerance: float = 1e-4, rounding: Any = 1e-6) -> bool:
     """Equal but for rounding, which is judged by the largest output."""
     if ours.shape != theirs.shape:
         return False
     left, right = ours.numpy(force=True), theirs.numpy(force=True)
     finite = np.isfinite(right)
-    scale = np.abs(right[finite]).max(initial=0.0)
-    return bool((np.abs(left[finite] - right[finite]) <= tolerance * scale + 1e-6).all())
-
-
-def class_logits(outputs: Tensor) -> Tensor:
-    """With a column for each class: a lone logit is that of class 1, against 0 for class 0."""
-    return functional.pad(outputs, (1, 0)) if outputs.size(-1) == 1 else outputs
-
-
-def winning_classes(outputs: Array) -> Array:
-    return to_array(class_logits(torch.from_numpy(outputs)).argmax(-1))
+    allowed = (
+        tolerance * np.abs(right[finite]).max(initial=0.0) + np.broadcast_to(rounding, right.shape)[finite]
+    )
+    return bool((np.abs(left[finite] - right[finite]) <= allowed).all())
 
 
 class OutputReader:
-    def __init__(self, runner: Runner, level: str) -> None:
-        self._runner, self._level = runner, level
-        self._escapes: str | None = None
-        self._members: dict[Any, Any] = {}
-        """For each predicted node type (None without types), its key in the model's result."""
+    """Learns from the first recording which of the model's results is the prediction, and what it means."""
 
-    def traces(self, graph: Graph, *, verify: bool = False) -> dict[Any, Trace]:
-        recording = self._runner.record(graph)
-        self._members = self._members or self._choose(recording)
+    def __init__(
+        self,
+        runner: Runner,
+        asked: Task,
+        edge_type: Any,
+        return_type: str | None,
+        graphs: Sequence[Any],
+        samples: Callable[[], list[Graph]],
+        first: Graph,
+    ) -> None:
+        """`edge_type` is that of the predicted edges or links. `samples` gives further graphs to look at."""
+        self._runner, self._level, self._edge_type = runner, asked.level, edge_type
+        recording = record(runner, first)
+        self._members = self._choose(recording)
+        """For each predicted node type (None without types), its key in the model's result."""
+        key, member = next(iter(self._members.items()))
+
+        def more() -> list[Tensor]:
+            with torch.no_grad():
+                results = [
+                    (runner.journal(graph.data)[1][member], self.rows(graph, key)) for graph in samples()
+                ]
+            return [widened(output).reshape(rows, -1) for output, rows in results if _has_rows(output, rows)]
+
+        self.readout: Readout = read(
+            asked,
+            return_type,
+            recording.tensors[member],
+            as_table(recording.values[member], self.rows(first, key)),
+            more,
+            lambda columns: kind_of_labels(graphs, key or edge_type, self._level, columns),
+        )
+        self._is_unseen = False
+        self.first = self._traces(recording)
+        if not all(map(self._follows_changes, self.first.values())):
+            self._is_unseen = True
+            self.first = self._traces(recording)
+
+    def traces(self, graph: Graph) -> dict[Any, Trace]:
+        return self._traces(record(self._runner, graph))
+
+    def _traces(self, recording: Recording) -> dict[Any, Trace]:
         traces = {key: self._trace(recording, key) for key in self._members}
-        if verify and not all(map(self._reproduces, traces.values())):
-            self._escapes = "the model computes outside PyTorch's operations, as NumPy code does"
-            traces = {key: self._trace(recording, key) for key in self._members}
+        if not recording.graph.typed and recording.graph.num_graphs == 1:
+            add_built_edges(recording.graph, [gate.site for trace in traces.values() for gate in trace.taps])
         return traces
 
-    def _rows(self, graph: Graph, key: Any) -> int:
-        if self._level == "node":
-            return graph.node_spans[key].count
-        return graph.num_graphs if self._level == "graph" else 2
+    def rows(self, graph: Graph, key: Any) -> int:
+        """How many predictions the model makes on a graph."""
+        if self._level == "link":
+            return int(graph.store(self._edge_type).edge_label_index.size(1))
+        if self._level == "edge":
+            return graph.edge_spans[self._edge_type].count
+        return graph.node_spans[key].count if self._level == "node" else graph.num_graphs
 
     def _choose(self, recording: Recording) -> dict[Any, Any]:
         graph, tensors = recording.graph, recording.tensors
@@ -72,7 +109,7 @@ class OutputReader:
             (key, member)
             for key in keys
             for member, tensor in tensors.items()
-            if tensor.is_floating_point() and _has_rows(tensor, self._rows(graph, key))
+            if tensor.is_floating_point() and _has_rows(tensor, self.rows(graph, key))
         ]
         if len(fits) == 1:
             return dict(fits)
@@ -85,76 +122,104 @@ class OutputReader:
                 "Score the links in `data.edge_label_index`, with forward=lambda model, data: ... if need be"
             )
         raise GlassgraphError(
-            f"A {self._level} task needs real numbers with a row for each {self._level}, "
+            f"A task on {self._level}s needs real numbers with a row for each {self._level}, "
             f"and the model returns {found}. {remedy}."
         )
 
     def _trace(self, recording: Recording, key: Any) -> Trace:
-        graph, member = recording.graph, self._members[key]
-        rows, span = self._rows(graph, key), graph.node_spans[key] if self._level == "node" else None
-        value, outputs = recording.values[member], self._table(recording.tensors[member], rows)
-        trace = Trace(
-            graph, without_false_taps(as_table(value, rows)), self._level, span, self._runner.device
-        )
-        trace.link_is_replaceable = recording.link_is_replaceable
-        if self._escapes:
-            trace = self._opaque(graph, span, trace.root.shape, self._escapes)
+        graph, member, readout = recording.graph, self._members[key], self.readout
+        rows, span = self.rows(graph, key), graph.node_spans[key] if self._level == "node" else None
+        returned = recording.tensors[member]
+        with torch.inference_mode():
+            outputs = self._logits(returned, rows)
+        is_direct = readout.is_direct and member in recording.logits
+        if is_direct != readout.is_direct or not readout.matches(outputs, returned):
+            raise GlassgraphError(
+                f"The outputs for this graph are not what they were for the first. {readout} Check `task` and "
+                "`return_type`."
+            )
+        value = as_table((recording.logits if is_direct else recording.values)[member], rows)
+        root = as_table(readout.on_tape(value, outputs.dtype), rows) if readout.converts else value
+
+        def traced(root: Value, opaque: str | None = None) -> Trace:
+            trace = Trace(graph, root, self._level, span, self._runner.device)
+            trace.opaque, trace.outputs = opaque, outputs.cpu().clone()
+            trace.precision, trace.signature = recording.precision, recording.signature
+            return trace
+
+        def as_one_call(reason: str) -> Trace:
+            sources = [value.site for value in trace.inputs]
+            root = opaque_root(graph, sources, lambda data: self.call(data, span, rows), outputs)
+            return traced(root, reason)
+
+        root = without_false_taps(root, is_dynamic=bool(recording.dynamic))
+        trace = traced(with_geometry_held(root, graph))
+        outside = next((OUTSIDE[value.name] for value in trace.values if value.name in OUTSIDE), None)
+        if outside or self._is_unseen or not self._reproduces(trace):
+            trace = as_one_call(f"the model computes {outside}" if outside else _UNSEEN)
             trace.escapes = True
         elif recording.dynamic:
-            reason = f"the feature values decide the structure at {recording.dynamic}"
-            trace.stand_in = self._opaque(graph, span, trace.root.shape, reason)
-        trace.outputs = trace.replayed.outputs = outputs.cpu().clone()
+            trace.stand_in = as_one_call(f"the feature values decide the structure at {recording.dynamic}")
+        trace.link_is_replaceable = recording.link_is_replaceable
         return trace
 
-    def call(self, data: Any, span: Span | None, rows: int, runner: Runner | None = None) -> Tensor:
+    def call(
+        self,
+        data: Any,
+        span: Span | None,
+        rows: int,
+        runner: Runner | None = None,
+        mode: Inference | None = None,
+    ) -> Tensor:
         """The raw outputs of the model itself, as a table."""
-        return self._table((runner or self._runner).call(data)[self._members[span and span.key]], rows)
+        return self._logits((runner or self._runner).call(data, mode)[self._members[span and span.key]], rows)
 
-    def _table(self, outputs: Tensor, rows: int) -> Tensor:
+    def _logits(self, outputs: Tensor, rows: int) -> Tensor:
         if not _has_rows(outputs, rows):
             raise GlassgraphError(f"The model returns {list(outputs.shape)} for {rows} {self._level}s.")
-        return outputs.reshape(rows, -1)
+        return self.readout.logits(outputs, rows)
 
-    def _opaque(self, graph: Graph, span: Span | None, shape: tuple[int, ...], reason: str) -> Trace:
-        """A tape of one step, which calls the model."""
-        attributes = [a for a in graph.attributes if a.name in ("x", "edge_attr", "pos")]
-        sources = [
-            Source.whole(a, graph.tensor(a)) for a in attributes if graph.tensor(a).is_floating_point()
-        ]
-
-        def model(*inputs: Tensor) -> Tensor:
-            return self.call(
-                self._with_inputs(graph, dict(zip(sources, inputs, strict=True))), span, shape[0]
-            )
-
-        operands = tuple(map(input_value, sources))
-        call = Value(Kind.OTHER, "forward", shape, operands, model, None, (None,) * len(operands))
-        trace = Trace(graph, as_table(call, shape[0]), self._level, span, self._runner.device)
-        trace.opaque = reason
-        return trace
-
-    def _with_inputs(self, graph: Graph, inputs: dict[Source, Tensor]) -> Any:
-        data = private_copy(graph.data, self._runner.device)
-        for source, tensor in inputs.items():
-            graph.store(source.attribute.span.key, data)[source.attribute.name] = tensor.clone()
-        return data
+    def agree(self, ours: Tensor, theirs: Tensor, trace: Trace, tolerance: float = 1e-4) -> bool:
+        """As `agree`, with the allowance that this model's precision needs."""
+        if agree(ours, theirs, tolerance):
+            return True
+        return agree(ours, theirs, tolerance, self.readout.slack(theirs.numpy(force=True)) + trace.rounding)
 
     def _reproduces(self, trace: Trace) -> bool:
-        """Compares slices of the tape with the model itself, on features that the recording never saw."""
+        """Whether the tape gives the outputs that it was recorded with."""
+        try:
+            replayed = result_of(trace.root).cpu()
+        except (RuntimeError, IndexError, TypeError) as error:
+            if isinstance(error, torch.OutOfMemoryError):
+                raise
+            return False
+        if not self.agree(replayed, trace.outputs, trace):
+            return False
+        if self.readout.converts and not trace.precision:
+            # The tape tells apart probabilities that the model rounds to 1.
+            trace.outputs = replayed.clone()
+        return True
+
+    def _follows_changes(self, trace: Trace) -> bool:
+        """Compares slices of the tape with the model itself, on features that the recording never saw.
+
+        The recorder sees whatever goes through PyTorch. This is for code that reads a tensor's memory.
+        """
+        if trace.replayed.opaque:
+            return True
         graph, count = trace.graph, len(trace.outputs)
-        sources: list[Source] = [value.site for value in trace.inputs]
-        embedded = {source.attribute for source in sources if source.columns is not None}
-        changed: dict[Source, Tensor] = {}
-        if trace.replayed is trace:
-            known = {source.attribute: source for source in sources}
-            generator = torch.Generator().manual_seed(0)
-            for attribute in (a for a in graph.attributes if a not in embedded):
-                tensor = graph.tensor(attribute)
-                if tensor.is_floating_point() and (attribute in known or attribute.name == "x"):
-                    factors = torch.rand(tensor.shape, generator=generator, device="cpu").to(tensor) + 0.5
-                    changed[known.get(attribute) or Source.whole(attribute, tensor)] = tensor * factors
+        sources: dict[Any, Source] = {value.site.attribute: value.site for value in trace.inputs}
+        generator, changed = torch.Generator().manual_seed(0), {}
+        for attribute in (
+            a for a in graph.attributes if a.is_feature and graph.tensor(a).is_floating_point()
+        ):
+            source = sources.get(attribute) or Source.whole(attribute, graph.tensor(attribute).to_dense())
+            if source.columns is None:
+                factors = torch.rand(source.tensor.shape, generator=generator, device="cpu") + 0.5
+                scaled = source.tensor * factors.to(source.tensor)
+                changed[source] = widened(scaled.to(graph.tensor(attribute).dtype))
         with torch.no_grad():
-            expected = self.call(self._with_inputs(graph, changed), trace.span, count)
+            expected = self.call(with_inputs(graph, changed), trace.span, count)
             plan = trace.plan(as_recorded)
             for row in np.unique(
                 np.linspace(0, count - 1, _PROBED_ROWS if plan.separable else 1).astype(int)
@@ -168,12 +233,22 @@ class OutputReader:
                     else feed.tensor
                     for feed in program.feeds
                 ]
-                if not agree(program.run(inputs)[0], expected[row], tolerance=1e-3):
+                if not self.agree(program.run(inputs)[0], expected[row], trace, 1e-3):
                     return False
         return True
 
 
 def _has_rows(tensor: Tensor, rows: int) -> bool:
     if rows == 1:
-        return tensor.dim() < 2 or len(tensor) == 1
-    return tensor.dim() in (1, 2) and len(tensor) == rows
+        return tensor.numel() == max(tensor.shape, default=1) or len(tensor) == 1
+    # Dense layers put an axis of length one in front.
+    shape = tensor.shape[1:] if tensor.dim() > 1 and len(tensor) == 1 else tensor.shape
+    return len(shape) in (1, 2) and shape[0] == rows
+
+
+def class_logits(outputs: Tensor) -> Tensor:
+    return torch.nn.functional.pad(outputs, (1, 0)) if outputs.size(-1) == 1 else outputs
+
+
+def winning_classes(outputs: Any) -> Any:
+    return class_logits(torch.from_numpy(outputs)).argmax(-1).numpy()

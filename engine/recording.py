@@ -1,10 +1,9 @@
-"""Runs the model on a graph, with or without the recorder."""
+"""Runs the model under the recorder, with the data's tensors marked by their roles."""
 
-import copy
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,17 +15,12 @@ from ..errors import GlassgraphError
 from . import algebra
 from .calls import Notebook
 from .graph import Attribute, Graph, private_copy
-from .inference import Exits, Inference, logits_of
-from .model import Forward, members
-from .origins import Endpoints, origin_of_attribute, origin_of_endpoints
+from .inference import Exits, Signature, squashed
+from .origins import Endpoints, Origin, origin_of_attribute, origin_of_endpoints
 from .recorder import Recorder, input_value
-from .tape import Value
-from .taps import Source, Tap
-
-Rescaling = tuple[list[float], list[float]] | None
-"""The scale and offset that turn a regression's outputs into their real unit."""
-
-_LABELS = ("y", "node_truth", "edge_truth")
+from .runner import Runner
+from .tape import Value, ordered
+from .taps import ELSEWHERE, Source, Tap
 
 
 @dataclass(frozen=True)
@@ -35,106 +29,87 @@ class Recording:
     tensors: dict[Any, Tensor]
     values: dict[Any, Value]
     """What the model returned, as numbers and on the tape."""
+    logits: dict[Any, Value]
+    """The input of the softmax or sigmoid that made each, where one did."""
     dynamic: str | None
     link_is_replaceable: bool
+    precision: float
+    signature: Signature
 
 
-class Runner:
-    """Owns a copy of the model. Layers keep state between their calls, so one thread runs it at a time."""
+def record(runner: Runner, graph: Graph) -> Recording:
+    notebook = Notebook(graph)
+    with runner.turn(), torch.inference_mode():
+        data = private_copy(graph.data, runner.device)
+        _mark_inputs(notebook, data)
+        _mark_node_tables(notebook, runner.model)
+        recorder = Recorder(notebook)
+        with _watching(runner.model, recorder), recorder, Exits(recorder.leaves):
+            tensors = runner.outputs(data)
+        values = {key: notebook.value(tensor) for key, tensor in tensors.items()}
+        logits = {key: notebook.value(found.logits) for key, t in tensors.items() if (found := squashed(t))}
+    for value in values.values():
+        _refuse_unknown_inputs(value)
+    precision, replaceable = notebook.precision, notebook.link_is_replaceable
+    return Recording(
+        graph, tensors, values, logits, notebook.dynamic, replaceable, precision, recorder.signature
+    )
 
-    def __init__(
-        self,
-        model: nn.Module,
-        forward: Forward,
-        output: Any,
-        classifies: bool,
-        device: torch.device,
-        unit: Rescaling = None,
-    ) -> None:
-        self._pristine, self.model, self.device = model, copy.deepcopy(model), device
-        self._forward, self.output, self._classifies = forward, output, classifies
-        self.unit = unit
-        self._lock = threading.Lock()
 
-    def twin(self) -> "Runner":
-        """The same on a copy of its own, for code that may leave something behind on the model."""
-        return Runner(self._pristine, self._forward, self.output, self._classifies, self.device, self.unit)
-
-    def call(self, data: Any) -> dict[Any, Tensor]:
-        """The model's raw outputs. It may write into `data`."""
-        with self._lock, torch.inference_mode(not torch.is_grad_enabled()), Inference():
-            return self._call(data)
-
-    def _call(self, data: Any) -> dict[Any, Tensor]:
-        try:
-            # Hand-written layers often create tensors without naming a device.
-            with self.device, torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
-                result = self._forward(self.model, data)
-        except (GlassgraphError, torch.OutOfMemoryError):
-            raise
-        except Exception as error:
-            raise GlassgraphError(
-                f"The model failed on this data with {type(error).__name__}: {error}. Check that they belong "
-                "together, or say how to call it with forward=lambda model, data: ..."
-            ) from error
-        tensors = members(result, self.output)
-        finish = logits_of if self._classifies else self._rescaled
-        return {key: finish(tensor) for key, tensor in tensors.items()}
-
-    def _rescaled(self, outputs: Tensor) -> Tensor:
-        if self.unit is None or not outputs.is_floating_point():
-            return outputs
-        scale, offset = (outputs.new_tensor(numbers) for numbers in self.unit)
-        columns = outputs.size(-1) if outputs.dim() else 1
-        if not {len(scale), len(offset)} <= {1, columns}:
-            raise GlassgraphError(
-                f"`scale` and `offset` must each be one number, or {columns}: one for each output."
-            )
-        return outputs * scale + offset
-
-    def record(self, graph: Graph) -> Recording:
-        notebook = Notebook(graph)
-        with self._lock, torch.inference_mode():
-            data = private_copy(graph.data, self.device)
-            self._mark_inputs(notebook, data)
-            with _watching(self.model, notebook), Recorder(notebook) as recorder, Exits(recorder.leaves):
-                tensors = self._call(data)
-            values = {key: notebook.value(tensor) for key, tensor in tensors.items()}
-        return Recording(graph, tensors, values, notebook.dynamic, notebook.link_is_replaceable)
-
-    def _mark_inputs(self, notebook: Notebook, data: Any) -> None:
-        graph = notebook.graph
-        for attribute in graph.attributes:
-            tensor = graph.tensor(attribute, data)
-            # A single number for each edge is a weight: part of the structure, like a degree.
-            is_weight = tensor.is_floating_point() and tensor.dim() == 1 and attribute.name != "x"
-            if attribute.name in _LABELS or attribute.name.endswith("_mask") or is_weight:
-                continue
+def _mark_inputs(notebook: Notebook, data: Any) -> None:
+    graph = notebook.graph
+    for attribute in graph.attributes:
+        store = graph.store(attribute.span.key, data)
+        tensor = store[attribute.name]
+        # One that the model was not seen to read is marked too, so that a later use does not go unnoticed.
+        is_unread = attribute.role is None and tensor.is_floating_point() and tensor.layout is torch.strided
+        if attribute.is_feature or is_unread:
+            store[attribute.name] = tensor = tensor.to_dense()
             note = notebook.note(tensor)
             note.origin = origin_of_attribute(attribute, tensor)
             if tensor.is_floating_point():
-                note.value = input_value(Source.whole(attribute, graph.tensor(attribute)))
-        for key, span in graph.edge_spans.items():
-            for name in ("edge_index", "edge_label_index"):
-                if name in (store := graph.store(key, data)):
-                    endpoints = Endpoints(span, is_link=name != "edge_index")
-                    notebook.note(store[name]).origin = origin_of_endpoints(endpoints, store[name])
-        # Nodes with no features are known by their rows of an embedding table.
-        tables = [module.weight for module in self.model.modules() if isinstance(module, nn.Embedding)]
-        for key, span in graph.node_spans.items():
-            if graph.num_graphs == 1 and not {"x", "z", "pos"} & set(graph.store(key).keys()):
-                for table in [
-                    table for table in tables if len(table) == span.count and not notebook.read(table)
-                ][:1]:
-                    source = Source.whole(Attribute("", "node", span), table.detach())
-                    notebook.note(table).value = input_value(source)
+                value = input_value(Source.whole(attribute, graph.tensor(attribute).to_dense()))
+                note.value = algebra.reshape(value, tensor.shape)
+    for key, span in graph.edge_spans.items():
+        for name in ("edge_index", "edge_label_index"):
+            if name in (store := graph.store(key, data)):
+                endpoints = Endpoints(span, is_link=name != "edge_index")
+                notebook.note(store[name]).origin = origin_of_endpoints(endpoints, store[name])
+    for key, name in graph.schema.on(None):
+        if not (tensor := graph.store(key, data)[name]).is_floating_point():
+            notebook.note(tensor).origin = Origin(ELSEWHERE, partial(torch.full_like, tensor, -1))
+
+
+def _mark_node_tables(notebook: Notebook, model: nn.Module) -> None:
+    """Nodes with no features are known by their rows of an embedding table."""
+    graph = notebook.graph
+    tables = [module.weight for module in model.modules() if isinstance(module, nn.Embedding)]
+    described = {a.span for a in graph.attributes if a.level == "node" and a.is_feature}
+    for span in graph.node_spans.values():
+        if graph.num_graphs == 1 and graph.schema.numbers_nodes and span not in described:
+            for table in [table for table in tables if len(table) == span.count and not notebook.read(table)][
+                :1
+            ]:
+                source = Source.whole(Attribute("", "node", span, "node_feature"), table.detach())
+                notebook.note(table).value = input_value(source)
+
+
+def _refuse_unknown_inputs(root: Value) -> None:
+    for value in ordered(root):
+        if isinstance(value.site, Source) and value.site.attribute.role is None:
+            name, level = value.site.attribute.name, value.site.attribute.level
+            raise GlassgraphError(
+                f"The model reads `{name}` for some graphs only, so its role is not known. "
+                f'Say it, as in roles={{"{name}": "{level}_feature"}}.'
+            )
 
 
 @contextmanager
-def _watching(model: nn.Module, notebook: Notebook) -> Iterator[None]:
+def _watching(model: nn.Module, recorder: Recorder) -> Iterator[None]:
     """Tells the notebook which layer is running, and taps the messages of PyG's layers."""
+    notebook = recorder.notebook
     places: list[tuple[str, bool]] = [("", False)]
-    taps: list[Tap] = []
+    taps: list[Tap | None] = []
 
     def enter(name: str, module: nn.Module) -> None:
         inside = notebook.inside_layer or isinstance(module, MessagePassing)
@@ -150,19 +125,24 @@ def _watching(model: nn.Module, notebook: Notebook) -> Iterator[None]:
         if not isinstance(edges, Tensor):
             endpoints, receiver_row = torch.stack(edges.coo()[:2]), 0
         elif edges.layout is not torch.strided:
-            endpoints, receiver_row = to_edge_index(edges)[0], 0
+            with recorder.aside():
+                endpoints, receiver_row = to_edge_index(edges)[0], 0
         else:
             endpoints, receiver_row = edges, int(layer.flow == "source_to_target")
-        taps.append(Tap(notebook.graph, name, endpoints, notebook.origin(endpoints), receiver_row))
+        origin = notebook.origin(endpoints)
+        is_elsewhere = origin is not None and origin.source is ELSEWHERE
+        taps.append(None if is_elsewhere else Tap(notebook.graph, name, endpoints, origin, receiver_row))
 
     def aggregate(layer: Any, arguments: tuple[dict[str, Any]]) -> None:
-        taps[-1].aggregated_rows = arguments[0].get("dim_size", notebook.graph.num_nodes)
+        if taps[-1]:
+            taps[-1].aggregated_rows = arguments[0].get("dim_size", notebook.graph.num_nodes)
 
     def message(layer: Any, _: Any, messages: Any) -> Any:
-        if not isinstance(messages, Tensor) or not messages.is_floating_point():
+        if not taps[-1] or not isinstance(messages, Tensor) or not messages.is_floating_point():
             return messages
         # A tensor of its own, since the layer may have returned one that it also uses elsewhere.
-        tapped = torch.ops.aten.alias(messages)
+        with recorder.aside():
+            tapped = torch.ops.aten.alias(messages)
         axis = layer.node_dim % messages.dim()
         notebook.note(tapped).value = algebra.gate(notebook.value(messages), axis, taps[-1])
         return tapped

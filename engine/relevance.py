@@ -23,6 +23,7 @@ from .sweep import accumulate
 from .tape import WEIGHT_MAPS, Kind
 
 _PASS_THROUGH = Epsilon(0.0)
+_BENDS = (Kind.ACTIVATION, Kind.MAXIMUM, Kind.TANGENT)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +54,7 @@ def links_of(plan: Plan) -> dict[int, Link]:
         before = [links[slot] for position in carriers if (slot := step.operands[position]) in links]
         is_open, is_weighted = any(link.is_open for link in before), any(link.is_weighted for link in before)
         is_map = value.name in WEIGHT_MAPS
-        if value.kind in (Kind.ACTIVATION, Kind.MAXIMUM):
+        if value.kind in _BENDS:
             links[step.slot] = Link(step, carriers, (), True, False, False)
         elif value.kind is Kind.PRODUCT and len(carriers) > 1:
             links[step.slot] = Link(step, carriers, (), True, is_map, False)
@@ -99,7 +100,7 @@ class RelevancePass:
         for link in self.links.values() if rule.needs_magnitude else ():
             step = link.step
             function = program.replaced.get(step, step.function)
-            if not rule.counts_biases and step.value.kind not in (Kind.ACTIVATION, Kind.MAXIMUM):
+            if not rule.counts_biases and step.value.kind not in _BENDS:
                 self.terms[step.slot] = function(*self.operands(link))
             if link.is_open:
                 self.magnitudes[step.slot] = function(*self.sizes(link))
@@ -199,6 +200,8 @@ class _Back:
         result = forward.values[step.slot]
         if step.value.kind is Kind.ACTIVATION:
             return self._close(step.operands[0], slope * result, step)
+        if step.value.kind is Kind.TANGENT:
+            return self._along_tangent(link, slope, result)
         if step.value.kind is Kind.MAXIMUM:
             inputs, *routing = step.read(forward.values)
             groups = Groups(step, routing)
@@ -226,6 +229,16 @@ class _Back:
             axis = step.value.axis if step.value.broadcasts else step.value.operand_axes[position]
             self.flow.biases.append(Sink(amount, step, axis))
         return None
+
+    def _along_tangent(self, link: Link, slope: Tensor, result: Tensor) -> None:
+        """Each operand gets itself times the gradient, and what is left over counts as a bias."""
+        step, operands = link.step, link.step.read(self.forward.values)
+        self.flow.biases.append(Sink(slope * result, step, step.value.axis))
+        for position in link.carriers:
+            pulled = step.pull(position, slope.expand_as(result), result, *operands)
+            axis = step.value.axis if step.value.broadcasts else step.value.operand_axes[position]
+            self.flow.biases.append(Sink(-pulled * operands[position], step, axis))
+            self._settle(step.operands[position], pulled)
 
     def _send(self, slot: int, slope: Tensor, lift: Tensor | None) -> None:
         terms = self.forward.terms[slot]

@@ -9,7 +9,7 @@ import torch
 from ..errors import GlassgraphError
 from .arrays import Array, to_array
 from .copies import chunks, halving, require_affordable
-from .editing import Editor
+from .deletion import Deleter
 from .field import Field
 from .masking import Masker, Over
 from .scores import Scores, on_explained_node
@@ -38,8 +38,8 @@ class Items:
     def __init__(self, field: Field, over: Over, removal: Removal, paired: bool = True) -> None:
         _require(field, over, removal)
         # A feature column cannot be deleted, only zeroed.
-        self._editor = Editor(field) if removal == "delete" and over != "features" else None
-        self.field = field = self._editor.widened() if self._editor else field
+        self._editor = Deleter(field) if removal == "delete" and over != "features" else None
+        self.field = field = self._editor.widened(over) if self._editor else field
         self.over, self._masker = over, Masker(field)
         if over == "edges":
             self.of_element, self.count = edge_items(field, paired)
@@ -86,7 +86,7 @@ class Items:
         outputs = self._masker.outputs(**{self.over: torch.from_numpy(masks).to(field.device, field.dtype)})
         return to_array(outputs)[:, 0]
 
-    def _deleted(self, editor: Editor, masks: Array) -> Array:
+    def _deleted(self, editor: Deleter, masks: Array) -> Array:
         if self.over == "nodes":
             return to_array(editor.outputs(editor.without_nodes(self.field.nodes, masks)))
         return to_array(editor.outputs(editor.without_edges(self.field.edges, masks)))

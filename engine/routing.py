@@ -7,13 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from . import algebra
-from .arrays import Array, to_array, to_tensor
+from . import algebra, pulls
+from .arrays import Array, to_array, to_tensor, widened
 from .calls import Call
+from .graph import matrix_entries
 from .origins import Endpoints
 from .rows import Index
-from .tape import Kind, Value
-from .taps import Tap
+from .tape import Kind, Value, gathers_behind
+from .taps import ELSEWHERE, Tap
 
 # In the forms that no lowering takes, these still only copy entries.
 COPIES = frozenset(
@@ -62,7 +63,7 @@ def _scatter_sum(call: Call, operand: Value, dim: int, positions: Array, size: i
 
 def _per_row(call: Call, values: Array, dim: int, like: Value) -> Value:
     tensor = algebra.along(to_tensor(values, call.result.device), dim, len(like.shape))
-    return algebra.constant(tensor if values.dtype == bool else tensor.to(call.result.dtype))
+    return algebra.constant(tensor if values.dtype == bool else tensor.to(widened(call.result[:0]).dtype))
 
 
 def _is_zero(value: Value) -> bool:
@@ -79,9 +80,16 @@ def put(call: Call, base: Value, dim: int, positions: Array, source: Value) -> V
 
 
 def _aggregate(
-    call: Call, base: Value | None, dim: int, positions: Array, source: Value, how: str, with_base: bool
+    call: Call,
+    base: Value | None,
+    dim: int,
+    positions: Array,
+    source: Value,
+    how: str,
+    with_base: bool,
+    size: int | None = None,
 ) -> Value | None:
-    size = call.result.shape[dim]
+    size = call.result.shape[dim] if size is None else size
     if how in ("sum", "mean"):
         total = _scatter_sum(call, source, dim, positions, size)
     elif how in ("amax", "amin") and source.axis in (None, dim):
@@ -107,16 +115,26 @@ def _aggregate(
 
 
 def _messages(call: Call, source: Value, dim: int, index: Tensor, receivers: Tensor) -> Value:
-    """Taps a scatter along the user's edges, where no `MessagePassing` layer does."""
+    """Taps a scatter along edges, where no `MessagePassing` layer does."""
     notebook = call.notebook
-    origin = notebook.origin(index)
-    if not origin or not isinstance(origin.source, Endpoints):
-        return source
-    if origin.source.is_link:
+    origin, name = notebook.origin(index), notebook.where or "the model"
+    endpoints = origin.source if origin and isinstance(origin.source, Endpoints) else None
+    if endpoints and endpoints.is_link:
         notebook.link_is_replaceable = False
-    if origin.source.is_link or notebook.inside_layer or (dim and index.dim() > 1):
         return source
-    return algebra.gate(source, dim, Tap(notebook.graph, notebook.where or "the model", receivers, origin))
+    if endpoints is ELSEWHERE or notebook.inside_layer or (dim and index.dim() > 1):
+        return source
+    if endpoints:
+        return algebra.gate(source, dim, Tap(notebook.graph, name, receivers, origin))
+    # The edges are the model's own, so their senders are the nodes that the messages were gathered from.
+    rows, count = to_array(receivers).ravel(), notebook.graph.num_nodes
+    gathers = (value for value in gathers_behind(source) if value.index and value.operands[0].nodes)
+    senders = {g.index for g in gathers if g.index and not np.array_equal(g.index.rows, rows)}
+    if len(senders) != 1 or call.result.shape[dim] != count or len((only := senders.pop()).rows) != len(rows):
+        return source
+    tap = Tap(notebook.graph, name, to_tensor(np.stack([only.rows, rows]), receivers.device), None)
+    tap.aggregated_rows, tap.is_hand_written = count, True
+    return algebra.gate(source, dim, tap)
 
 
 def _one_per_row(index: Tensor, dim: int, shape: tuple[int, ...]) -> Tensor | None:
@@ -230,32 +248,98 @@ def _cat(call: Call) -> Value:
     return reduce(algebra.add, placed)
 
 
-def is_adjacency(call: Call, matrix: Tensor, states: Tensor) -> bool:
-    """Whether `matrix @ states` mixes rows by fixed weights."""
-    if call.notebook.varies(matrix) or matrix.dim() != 2 or states.dim() != 2:
-        return False
-    return matrix.layout is not torch.strided or call.value(states).axis == 0
-
-
 def adjacency_product(call: Call, left: Tensor, right: Tensor) -> Value | None:
-    """`left @ right` as messages, if one of the two is an adjacency matrix."""
-    return propagate(call, left, call.value(right)) if is_adjacency(call, left, right) else None
+    """`left @ right` as the messages that it stands for, if one of the two is an adjacency matrix."""
+    notebook = call.notebook
+    if left.dim() < 2 or (not notebook.varies(left) and not notebook.varies(right)):
+        return None
+    if right.dim() == 1:
+        states = algebra.reshape(call.value(right), (len(right), 1))
+        column = _propagate(call, left, states) if _is_fixed_adjacency(call, left, states) else None
+        return column and algebra.reshape(column, call.result.shape)
+    if _is_fixed_adjacency(call, left, call.value(right)):
+        return algebra.reshape(_propagate(call, left, call.value(right)), call.result.shape)
+    if notebook.varies(left) and notebook.varies(right):
+        return _attend(call, left, call.value(right))
+    # As in DiffPool's `s.mT @ adj`, where the nodes are the columns of the left side.
+    turned = _turned(call.value(left))
+    if turned.axis == left.dim() - 2 and _is_fixed_adjacency(call, right, turned) and _on_edges(call, right):
+        return algebra.reshape(_turned(_propagate(call, right.mT, turned)), call.result.shape)
+    return None
 
 
-def propagate(call: Call, matrix: Tensor, states: Value) -> Value:
-    """A product with an adjacency matrix, as the messages that it stands for."""
-    entries = matrix.to_sparse_coo().coalesce()
-    receivers, senders = to_array(entries.indices())
-    weights = algebra.constant(entries.values().unsqueeze(1))
-    messages = algebra.multiply(_gather(call, states, 0, senders), weights)
-    tap = Tap(
-        call.notebook.graph, call.notebook.where or "the model", entries.indices(), None, receiver_row=0
-    )
-    tap.aggregated_rows = len(matrix) if len(matrix) == matrix.size(1) else None
-    how = call.arguments.get("reduce", "sum").replace("max", "amax").replace("min", "amin").replace("aa", "a")
-    result = _aggregate(call, None, 0, receivers, algebra.gate(messages, 0, tap), how, with_base=False)
+def _turned(value: Value) -> Value:
+    count = len(value.shape)
+    return algebra.permute(value, (*range(count - 2), count - 1, count - 2))
+
+
+def _is_fixed_adjacency(call: Call, matrix: Tensor, states: Value) -> bool:
+    """Whether the matrix mixes rows by fixed weights. Dense layers put an axis of length one in front."""
+    if call.notebook.varies(matrix) or matrix.dim() < 2 or matrix.shape[:-2].numel() != 1:
+        return False
+    if matrix.layout is not torch.strided:
+        return len(states.shape) == 2
+    is_square = matrix.shape[-2:] == (call.notebook.graph.num_nodes,) * 2
+    return (
+        states.axis == len(states.shape) - 2 and (is_square or matrix.dim() == len(states.shape) == 2)
+    ) or (is_square and states.axis is None and states.varies and _on_edges(call, matrix) is not None)
+
+
+def _on_edges(call: Call, matrix: Tensor) -> tuple[Array, Array] | None:
+    """The rows and columns of the entries that are edges or self-loops, if the matrix has no others.
+
+    A node without edges may attend to all nodes, since its whole row was masked.
+    """
+    graph = call.notebook.graph
+    if graph.typed or matrix.shape[-2:] != (graph.num_nodes,) * 2 or not graph.num_edges:
+        return None
+    support = to_array((matrix.to_dense() != 0).reshape(-1, *matrix.shape[-2:]).any(0))
+    allowed = np.eye(graph.num_nodes, dtype=bool)
+    allowed[tuple(graph.edge_index)] = allowed[tuple(graph.edge_index[::-1])] = True
+    is_spread = support.all(1) & ~allowed.all(1)
+    if is_spread.all() or (support & ~allowed)[~is_spread].any():
+        return None
+    rows, columns = (support & allowed & ~is_spread[:, None]).nonzero()
+    return rows, columns
+
+
+def _tapped(call: Call, messages: Value, receivers: Array, senders: Array, shape: tuple[int, ...]) -> Value:
+    """Aggregates the messages of a matrix of this shape."""
+    notebook, dim = call.notebook, len(messages.shape) - 2
+    endpoints = to_tensor(np.stack([receivers, senders]), call.result.device)
+    tap = Tap(notebook.graph, notebook.where or "the model", endpoints, None, receiver_row=0)
+    tap.aggregated_rows = shape[-2] if shape[-2] == shape[-1] else None
+    how = call.arguments.get("reduce", "sum")
+    how = {"max": "amax", "min": "amin"}.get(how, how)
+    result = _aggregate(call, None, dim, receivers, algebra.gate(messages, dim, tap), how, False, shape[-2])
     assert result is not None
     return result
+
+
+def _propagate(call: Call, matrix: Tensor, states: Value) -> Value:
+    pairs, weights = matrix_entries(matrix if matrix.dim() == 2 else matrix.reshape(matrix.shape[-2:]))
+    receivers, senders = to_array(pairs)
+    sent = algebra.gather(states, len(states.shape) - 2, call.notebook.index(senders, states.shape[-2]))
+    messages = algebra.multiply(sent, algebra.constant(widened(weights).unsqueeze(1)))
+    return _tapped(call, messages, receivers, senders, matrix.shape)
+
+
+def _attend(call: Call, weights: Tensor, states: Value) -> Value | None:
+    """Dense attention that is masked to the edges. The other entries stay a plain product, so it is exact."""
+    dim, count = len(states.shape) - 2, weights.size(-1)
+    if weights.shape[:-2] != states.shape[:-2] or states.axis not in (None, dim):
+        return None
+    if not (coefficients := call.value(weights)).is_coefficient or not (entries := _on_edges(call, weights)):
+        return None
+    receivers, senders = entries
+    cells = algebra.reshape(coefficients, (*weights.shape[:-2], count * count, 1))
+    picked = algebra.gather(cells, dim, Index(receivers * count + senders, count * count))
+    sent = algebra.gather(states, dim, call.notebook.index(senders, count))
+    messages = algebra.pointwise(Kind.PRODUCT, "mul", torch.mul, sent, picked, held=1, pull=pulls.multiply)
+    others = torch.ones(count, count, dtype=widened(weights).dtype, device=weights.device)
+    others[receivers, senders] = 0
+    rest = algebra.matmul(algebra.multiply(coefficients, algebra.constant(others)), states)
+    return algebra.add(_tapped(call, messages, receivers, senders, weights.shape), rest)
 
 
 def _embedding(call: Call) -> Value:

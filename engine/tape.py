@@ -31,9 +31,13 @@ class Kind(Enum):
     """Has no useful derivative: comparisons, signs, rounding."""
     OTHER = auto()
     """Differentiable, but with no relevance rule."""
+    TANGENT = auto()
+    """Turns logits into probabilities, or back. Relevance takes it for its tangent, whose offset is a bias."""
 
 
 WEIGHT_MAPS = frozenset({"linear", "project", "matmul"})
+OUTSIDE = {"numpy": "in NumPy", "tolist": "on Python lists"}
+"""The names of values that were computed outside PyTorch, and where that was."""
 _COEFFICIENTS = frozenset({"sigmoid", "hardsigmoid", "softmax", "_softmax", "exp", "rsqrt", "reciprocal"})
 _LINEAR = (Kind.GATE, Kind.MOVE, Kind.SUM, Kind.PRODUCT)
 _serials = count()
@@ -58,6 +62,8 @@ class Value:
     """For a gather or a scatter. `function` is then also given the index, and a scatter its size."""
     held: int | None = None
     """The factor of a product that relevance treats as a constant: a gate, or a divisor."""
+    geometric: bool = False
+    """Whether it is computed from coordinates alone, which relevance holds constant even as layers move them."""
     dims: tuple[int, ...] = ()
     tensor: Tensor | None = None
     site: Any = None
@@ -88,7 +94,10 @@ class Value:
         self.serial = next(_serials)
         self.varies = site is not None or any(operand.varies for operand in operands)
         differentiable = self.real and self.kind is not Kind.FLAT
-        self.carriers = tuple(differentiable and o.smooth and i != self.held for i, o in enumerate(operands))
+        live = [operand.smooth and not operand.geometric for operand in operands]
+        self.geometric = self.geometric or (any(o.geometric for o in operands) and not any(live))
+        held = None if self.name != "div" and any(o.geometric for o in operands) else self.held
+        self.carriers = tuple(differentiable and alive and i != held for i, alive in enumerate(live))
         self.smooth = site is not None or (differentiable and any(operand.smooth for operand in operands))
         carried = [operand for operand, carries in zip(operands, self.carriers, strict=True) if carries]
         self.is_coefficient = self.name in _COEFFICIENTS or (
@@ -148,6 +157,16 @@ def carried(value: Value) -> list[Value]:
 def signal_path(root: Value) -> list[Value]:
     """The values that relevance flows through. The rest only sets gates, attention and divisors."""
     return ordered(root, carried)
+
+
+def gathers_behind(messages: Value) -> list[Value]:
+    """The gathers whose rows line up with the messages' rows."""
+
+    def aligned(value: Value) -> list[Value]:
+        pairs = zip(value.operands, value.operand_axes, strict=True)
+        return [] if value.index else [operand for operand, axis in pairs if axis is not None]
+
+    return [value for value in ordered(messages, aligned) if value.name == "gather"]
 
 
 def rewrite(root: Value, change: Callable[[Value, Value], Value]) -> Value:

@@ -6,12 +6,14 @@ from functools import cached_property
 import numpy as np
 from torch import Tensor
 
-from .arrays import Array, to_array
+from .arrays import EMPTY, Array, distinct, to_array, widened
 from .graph import Attribute, Graph, Span
 from .origins import Endpoints, Origin
 
 # As keys, these sort after every edge.
 LOOP, NOWHERE = 1 << 62, np.iinfo(np.int64).max
+ELSEWHERE = Endpoints(Span("another graph", 0, 0))
+"""Marks the edges of a second graph, whose messages are not this graph's."""
 _SPARSE_WIDTH, _SPARSE_DENSITY = 32, 0.15
 
 
@@ -31,7 +33,7 @@ class Source:
     @classmethod
     def whole(cls, attribute: Attribute, tensor: Tensor) -> "Source":
         owners = np.arange(attribute.span.start, attribute.span.stop)
-        return cls(attribute, tensor, tensor.shape[1:].numel(), owners)
+        return cls(attribute, widened(tensor), tensor.shape[1:].numel(), owners)
 
     @classmethod
     def embedded(cls, attribute: Attribute, width: int, entries: Tensor, tensor: Tensor) -> "Source":
@@ -83,9 +85,16 @@ class Tap:
         """`endpoints` is an `edge_index`, or just the receivers where a bare scatter was all there was."""
         self.name = name
         self.inferred = endpoints.dim() == 1
+        self.is_hand_written = self.inferred
+        """Whether it is a bare scatter, which may be no more than the sum inside a softmax."""
         self.aggregated_rows: int | None = None
         self._graph, self._endpoints, self._receiver_row = graph, endpoints, receiver_row
         self._origin = origin if origin and isinstance(origin.source, Endpoints) else None
+
+    @property
+    def follows_data(self) -> bool:
+        """Whether its endpoints were taken from the data's `edge_index`."""
+        return self._origin is not None
 
     @property
     def joins_nodes(self) -> bool:
@@ -116,31 +125,25 @@ class Tap:
         else:
             senders = _flat(endpoints[1 - self._receiver_row], sender_span)
         if len(loose := np.flatnonzero(~known & (senders >= 0) & (receivers >= 0))):
-            edges[loose] = _match(graph, senders[loose], receivers[loose], taken=edges[known])
+            edges[loose] = graph.find_edges(senders[loose], receivers[loose], taken=edges[known])
         return Routes(senders, receivers, edges, sender_span, receiver_span)
+
+
+def add_built_edges(graph: Graph, taps: list[Tap]) -> None:
+    """Messages between nodes that no edge of the data joins run along edges that the model has built."""
+    keys = [EMPTY]
+    for routes in (tap.routes for tap in taps):
+        loose = (routes.edges < 0) & (np.minimum(routes.senders, routes.receivers) >= 0)
+        loose &= routes.senders != routes.receivers
+        keys.append(routes.senders[loose] * graph.num_nodes + routes.receivers[loose])
+    if not len(built := distinct(*keys)):
+        return
+    built = np.setdiff1d(built, graph.edge_index[0] * graph.num_nodes + graph.edge_index[1])
+    graph.add_built_edges(np.array(np.divmod(built, graph.num_nodes)))
+    for tap in taps:
+        vars(tap).pop("routes", None)
 
 
 def _flat(nodes: Array, span: Span) -> Array:
     """Nodes that the model added, such as virtual ones, are nobody's."""
     return np.where(nodes < span.count, nodes + span.start, -1)
-
-
-def _match(graph: Graph, senders: Array, receivers: Array, taken: Array) -> Array:
-    """Finds edges by endpoints and order of occurrence, and else against their direction."""
-    source, destination = graph.edge_index
-    free = source == destination if (senders == receivers).all() else np.ones(graph.num_edges, dtype=bool)
-    free[taken] = False
-    edges = np.full(len(senders), -1)
-    for tails, heads in ((source, destination), (destination, source)):
-        candidates, open_rows = np.flatnonzero(free), np.flatnonzero(edges < 0)
-        if not len(candidates) or not len(open_rows):
-            break
-        have = tails[candidates] * graph.num_nodes + heads[candidates]
-        want = senders[open_rows] * graph.num_nodes + receivers[open_rows]
-        have_order, want_order = have.argsort(kind="stable"), want.argsort(kind="stable")
-        have, want = have[have_order], want[want_order]
-        position = have.searchsorted(want) + np.arange(len(want)) - want.searchsorted(want)
-        found = position < have.searchsorted(want, side="right")
-        edges[open_rows[want_order[found]]] = candidates[have_order[position[found]]]
-        free = source != destination
-    return edges

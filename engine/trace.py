@@ -1,6 +1,7 @@
 """One output of one recording, with the plans that slice it."""
 
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from math import prod
 from typing import Any, TypeVar
@@ -12,9 +13,11 @@ from . import algebra, pulls
 from .arrays import Array
 from .graph import Graph, Span
 from .hoisting import hoist
+from .inference import Signature
 from .plan import Plan
+from .replay import replayed
 from .rows import RowAlgebra
-from .tape import Kind, Value, identity, ordered, rewrite, signal_path
+from .tape import Kind, Value, gathers_behind, identity, ordered, rewrite, signal_path
 from .taps import Source, Tap
 
 T = TypeVar("T")
@@ -31,16 +34,37 @@ def as_table(value: Value, rows: int) -> Value:
     return Value(Kind.MOVE, "output", table.shape, (table,), identity, 0, (0,), pull=pulls.unchanged)
 
 
-def without_false_taps(root: Value) -> Value:
+def without_false_taps(root: Value, *, is_dynamic: bool) -> Value:
     """Drops the taps that turned out to be pooling, or the sums inside a hand-written softmax."""
     signal = set(signal_path(root))
 
+    def is_false(value: Value, tap: Tap) -> bool:
+        # Top-k pooling that keeps every node still puts them in another order.
+        reordered = (
+            is_dynamic
+            and not tap.follows_data
+            and not any(g.operands[0].nodes for g in gathers_behind(value))
+        )
+        return not tap.joins_nodes or (tap.is_hand_written and value not in signal) or reordered
+
     def change(old: Value, value: Value) -> Value:
-        tap = value.site
-        false = isinstance(tap, Tap) and (not tap.joins_nodes or (tap.inferred and old not in signal))
-        return value.operands[0] if false else value
+        return value.operands[0] if isinstance(old.site, Tap) and is_false(old, old.site) else value
 
     return rewrite(root, change)
+
+
+def with_geometry_held(root: Value, graph: Graph) -> Value:
+    """Marks the coordinates that layers have moved, as an EGNN's do, so that relevance passes them by."""
+    shapes = {tuple(graph.tensor(a).shape) for a in graph.attributes if a.role == "coordinates"}
+
+    def change(_: Value, value: Value) -> Value:
+        fixed = [operand.tensor for operand in value.operands if operand.tensor is not None]
+        moves = value.name == "add" and any(t.shape in shapes and bool((t != t[:1]).any()) for t in fixed)
+        return replace(value, geometric=True) if moves else value
+
+    held = rewrite(root, change) if shapes else root
+    # If the moved coordinates are themselves the prediction, there is nothing else to explain.
+    return root if held.geometric else held
 
 
 class Trace:
@@ -59,6 +83,9 @@ class Trace:
         self.stand_in: Trace | None = None
         """A call of the model itself, where the inputs' values steer it."""
         self.link_is_replaceable = False
+        self.signature: Signature = ()
+        self.precision = 0.0
+        """The machine epsilon of a model that computes in fewer than 32 bits."""
         self.values = ordered(root)
         self.depth = root.depth
         self._algebra = RowAlgebra(root.shape[0] if level == "graph" else None)
@@ -86,6 +113,19 @@ class Trace:
     @cached_property
     def output_scale(self) -> float:
         return float(self.outputs.nan_to_num(0.0, 0.0, 0.0).abs().mean())
+
+    @cached_property
+    def rounding(self) -> float:
+        """How far rounding may move an output that is small beside the numbers that it is made from."""
+        largest = float(self.outputs.nan_to_num(0.0, 0.0, 0.0).abs().max())
+        signal = set(() if self.opaque else self.signal)
+        with torch.inference_mode():
+            for value, tensor in replayed(self.root) if signal else ():
+                if value in signal and value.kind is Kind.SUM and tensor.numel():
+                    # Far larger numbers stand for minus infinity, and mask an entry.
+                    sizes = tensor.abs()
+                    largest = max(largest, float(torch.where(sizes < 1e8, sizes, 0).max()))
+        return largest * max(32 * torch.finfo(self.outputs.dtype).eps, 4 * self.precision)
 
     @property
     def node_type(self) -> str | None:

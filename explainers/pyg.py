@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ..engine.arrays import to_array
-from ..engine.editing import Editor
+from ..engine.deletion import Deleter
 from ..engine.field import Field
 from ..engine.scores import Scores
 from ..engine.trace import Trace
@@ -43,13 +43,11 @@ class _AsPygExpects(nn.Module):
             return outputs
         explained = field.explained(outputs).unsqueeze(1)
         # One logit, or one difference, is the second of two classes whose first is zero.
-        return nn.functional.pad(explained, (1, 0)) if field.context.binding.classifies else explained
+        return nn.functional.pad(explained, (1, 0)) if field.task.has_probabilities else explained
 
 
 def _is_multiclass(field: Field) -> bool:
-    return (
-        field.context.binding.classifies and field.direction.size(1) > 1 and field.questions[0].versus is None
-    )
+    return field.task.kind == "multiclass" and field.questions[0].versus is None
 
 
 def _plain_graph(trace: Trace) -> str | None:
@@ -72,11 +70,11 @@ def register_pyg(
     def run(field: Field, settings: PygSettings) -> Scores:
         from torch_geometric.explain import Explainer
 
-        editor = Editor(field)
-        data, [row], rows = editor.assemble(editor.unedited)
+        editor = Deleter(field)
+        data, [row], rows = editor.assemble(editor.editor, editor.editor.unedited)
         if _is_multiclass(field):
             mode, target = "multiclass_classification", [field.questions[0].target]
-        elif field.context.binding.classifies:
+        elif field.task.has_probabilities:
             mode, target = "multiclass_classification", [1]
         else:
             mode, target = "regression", [field.output.tolist()]
@@ -106,7 +104,7 @@ def register_pyg(
     register(name, **defaults | declaration, settings=PygSettings, random=True, needs=(_plain_graph,))(run)
 
 
-def _scores(field: Field, editor: Editor, result: Any) -> Scores:
+def _scores(field: Field, editor: Deleter, result: Any) -> Scores:
     scores = Scores()
     if (mask := result.get("node_mask")) is not None:
         mask = to_array(mask)

@@ -11,7 +11,7 @@ import torch
 from ..case import Case
 from ..engine.arrays import Array
 from ..engine.copies import chunks, halving
-from ..engine.editing import Editor
+from ..engine.deletion import Deleter
 from ..errors import GlassgraphError
 from ..explanation import Explanation
 from ..task import Task
@@ -58,7 +58,7 @@ class _Deleter:
     def __init__(
         self, case: Case, index: Index, target: int | None = None, versus: int | None = None
     ) -> None:
-        self._editor = Editor(case.field(index, target, versus, perturbed=True))
+        self._editor = Deleter(case.field(index, target, versus, perturbed=True))
         self.field = field = self._editor.widened()
         self.first = int(field.graph.starts[0][field.questions[0].place.member])
         directory = Directory(case, index)

@@ -1,0 +1,241 @@
+"""Deletes nodes or edges for real. Degrees then change, so this runs the model itself and not the tape.
+
+The slow way is one whole edited graph at a time. With a proof that nothing crosses between graphs, the copies
+run side by side, and on just the field and the rings around it that its degrees depend on.
+"""
+
+import math
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..errors import GlassgraphError
+from .arrays import EMPTY, Array, distinct, to_tensor
+from .editing import Edits, GraphEditor, Pinned
+from .field import Field, Rim
+from .graph import Graph
+from .independence import Proof, attempt
+from .inference import Inference
+from .schema import PAIRS
+
+# Copies of a dense adjacency matrix make one matrix, which grows with the square of their nodes.
+_MOST_DENSE_NODES = 512
+
+
+def why_no_deletion(graph: Graph, over: str, has_messages: bool) -> str | None:
+    if graph.schema.holds_graph:
+        return "the model holds a graph of its own, which no edit of the data reaches"
+    if over == "edges" and has_messages and not graph.schema.reads_edges:
+        return "the model builds its own edges, and reads none from the data"
+    return None
+
+
+def require_deletion(graph: Graph, over: str, has_messages: bool, remedy: str) -> None:
+    if reason := why_no_deletion(graph, over, has_messages):
+        raise GlassgraphError(f"No {over} can be deleted: {reason}. {remedy}.")
+
+
+class Deleter:
+    """For a field of one target."""
+
+    def __init__(self, field: Field) -> None:
+        self.field, self.graph, self._binding = field, field.graph, field.context.binding
+        self._place = place = field.questions[0].place
+        link = (self._binding.edge_type, place.row) if field.trace.level == "link" else None
+        self._pinned = Pinned(np.array(place.focus, dtype=np.int64), place.edge, link)
+        self._whole_editor: GraphEditor | None = None
+        self._is_checked = False
+        region = self._region(1)
+        self._proof = (
+            None
+            if self.graph.schema.on(PAIRS) != self.graph.schema.named("adjacency")
+            else self._prove(region)
+        )
+        depth = self._proof.depth if self._proof else math.inf
+        self.editor = region if depth <= 1 else self._region(depth)
+
+    @property
+    def nodes(self) -> Array:
+        return self.editor.nodes
+
+    @property
+    def edges(self) -> Array:
+        return self.editor.edges
+
+    @property
+    def input_size(self) -> int:
+        """How many features one copy holds."""
+        return len(self.nodes) * self.field.trace.columns[1]["node"]
+
+    @property
+    def _whole(self) -> GraphEditor:
+        self._whole_editor = self._whole_editor or GraphEditor.whole(
+            self.graph, self._place.member, self._pinned
+        )
+        return self._whole_editor
+
+    def _touching(self, nodes: Array) -> tuple[Array, Array]:
+        """The data's edges that leave the nodes, and those that enter them."""
+        found = (index.positions(nodes) for index in self.graph.by_endpoint)
+        leaving, entering = (edges[edges < self.graph.num_stored_edges] for edges in found)
+        return leaving, entering
+
+    def _region(self, rings: float) -> GraphEditor:
+        field = self.field
+        if (
+            rings == math.inf
+            or field.trace.level == "graph"
+            or field.trace.opaque
+            or self.graph.schema.numbers_nodes
+        ):
+            return self._whole
+        nodes, edges = field.nodes, EMPTY
+        for _ in range(int(rings)):
+            edges = distinct(*self._touching(nodes))
+            nodes = distinct(nodes, *self.graph.edge_index[:, edges])
+        return GraphEditor(self.graph, nodes, edges, self._place.member, self._pinned)
+
+    def _prove(self, region: GraphEditor) -> Proof | None:
+        if self.field.trace.opaque or self.graph.schema.numbers_nodes:
+            return None
+        # The second copy is smaller, which shows up a model that takes all graphs to be of one size.
+        spare = np.setdiff1d(np.arange(len(region.nodes)), region.focus)[1:][-1:]
+        pair = region.unedited[[0, 0]]
+        pair.nodes[1, spare] = False
+        signature = self.field.trace.signature
+
+        def graphs() -> tuple[Any, Any]:
+            return region.assemble(pair[:1]).data, region.assemble(pair).data
+
+        key = ("edits", signature, len(spare))
+        return self._binding.proofs.get(
+            key, lambda: attempt(self._binding.runner, graphs, self.graph.schema, signature)
+        )
+
+    def require(self, over: str) -> None:
+        require_deletion(self.graph, over, bool(self._place.trace.taps), 'Use removal="mask"')
+
+    def widened(self, over: str = "nodes") -> Field:
+        """The field, with whatever lies outside it and changes the output when it is deleted."""
+        self.require(over)
+        field, rim = self.field, Rim(EMPTY, EMPTY)
+        if field.trace.level != "graph" and not field.trace.opaque and (not self._proof or self._proof.depth):
+            rim = self._rim()
+        return Field(field.context, field.questions, perturbed=True, progress=field.progress, rim=rim)
+
+    def _rim(self) -> Rim:
+        field, editor = self.field, self.editor
+        own = field.edges[field.edges < self.graph.num_stored_edges]
+        leaving, entering = self._touching(field.nodes)
+        for edges in (own, distinct(own, entering), distinct(own, entering, leaving), editor.edges):
+            nodes = distinct(field.nodes, *self.graph.edge_index[:, edges])
+            inside = Edits(np.isin(editor.nodes, nodes)[None], np.isin(editor.edges, edges)[None])
+            if (inside.nodes.all() and inside.edges.all()) or self._changes_nothing(inside):
+                return Rim(EMPTY, edges)
+        return Rim(editor.nodes, editor.edges)
+
+    def _changes_nothing(self, edits: Edits) -> bool:
+        # Nodes that are not wanted lose their features too, but these lie outside the field.
+        with suppress(GlassgraphError):
+            return self._agree(self._run(self.editor, edits)[0], torch.from_numpy(self.field.outputs), 1e-5)
+        return False
+
+    def _agree(self, ours: Tensor, theirs: Tensor, tolerance: float = 1e-4) -> bool:
+        return self._binding.reader.agree(ours, theirs, self._place.trace, tolerance)
+
+    def without_edges(self, ids: Array, kept: Array) -> Edits:
+        """`kept` is copies × `ids`."""
+        self.require("edges")
+        edits = self.editor.unedited[[0] * len(kept)]
+        edits.edges[:, self.edges.searchsorted(ids)] = kept
+        return edits
+
+    def without_nodes(self, ids: Array, kept: Array) -> Edits:
+        edits = self.editor.unedited[[0] * len(kept)]
+        edits.nodes[:, self.nodes.searchsorted(ids)] = kept
+        return edits
+
+    def outputs(self, edits: Edits) -> Tensor:
+        """Copies × outputs."""
+        if self._proof and not self._proof.refuted:
+            with suppress(GlassgraphError):
+                if (outputs := self._side_by_side(edits, self._proof)) is not None:
+                    return outputs
+        try:
+            outputs = torch.cat([self._alone(edits[[copy]]) for copy in range(len(edits))])
+            unedited = None if self._is_checked else self._alone(self.editor.unedited)
+        except GlassgraphError as error:
+            raise GlassgraphError(
+                f'The model cannot run once some of the graph is deleted. Use removal="mask". ({error})'
+            ) from error
+        if unedited is not None and not self._agree(unedited, torch.from_numpy(self.field.outputs)):
+            raise GlassgraphError(
+                "The model does not give its own output on a rebuilt copy of the graph, so nothing can "
+                'be deleted from it. Use removal="mask".'
+            )
+        self._is_checked = True
+        return outputs
+
+    def _side_by_side(self, edits: Edits, proof: Proof) -> Tensor | None:
+        """None if these copies turn out not to be covered by the proof."""
+        graph, size = self.graph, len(edits)
+        if any(
+            graph.store(key)[name].layout is torch.strided for key, name in graph.schema.named("adjacency")
+        ):
+            size = max(_MOST_DENSE_NODES // len(self.nodes), 1)
+        runs = [self._run(self.editor, edits[start : start + size]) for start in range(0, len(edits), size)]
+        if any(mode.signature != self.field.trace.signature for _, mode in runs):
+            return None
+        outputs = torch.cat([outputs for outputs, _ in runs])
+        # The most edited copy is checked against the whole edited graph alone, unless one as small has been.
+        left, whole = self.editor.staying(edits), graph.sizes[self._place.member]
+        nodes, edges = (
+            count - (~kept).sum(1) for count, kept in zip(whole, (left.nodes, left.edges), strict=True)
+        )
+        for copy in {int(nodes.argmin()), int(edges.argmin())}:
+            if not proof.has_seen(nodes[copy], edges[copy]):
+                alone, mode = self._run(self._whole, self._on_whole(edits[[copy]]))
+                if mode.signature != self.field.trace.signature:
+                    return None
+                if not self._agree(outputs[[copy]], alone):
+                    proof.refuted = True
+                    return None
+                proof.saw(nodes[copy], edges[copy])
+        return outputs
+
+    def _on_whole(self, edits: Edits) -> Edits:
+        whole = self._whole
+        found = whole.unedited[[0]]
+        found.nodes[:, whole.nodes.searchsorted(self.nodes)] = edits.nodes
+        found.edges[:, whole.edges.searchsorted(self.edges)] = edits.edges
+        return found
+
+    def _alone(self, edits: Edits) -> Tensor:
+        return self._run(self._whole, self._on_whole(edits))[0]
+
+    @torch.no_grad()
+    def _run(self, editor: GraphEditor, edits: Edits) -> tuple[Tensor, Inference]:
+        data, rows, count = self.assemble(editor, edits)
+        mode = Inference()
+        outputs = self._binding.reader.call(data, self.field.trace.span, count, mode=mode)
+        return outputs[to_tensor(rows, outputs.device)].cpu(), mode
+
+    def assemble(self, editor: GraphEditor, edits: Edits) -> tuple[Any, Array, int]:
+        """The copies as one input to the model, the output row of each, and how many rows it will give."""
+        edited, copies, trace = editor.assemble(edits), len(edits), self.field.trace
+        if trace.span:
+            count = self.graph.store(trace.span.key, edited.data).num_nodes
+            return edited.data, np.ascontiguousarray(edited.nodes[:, editor.focus[0]]), count
+        if self._place.edge is not None:
+            span = self.graph.edge_spans[self._binding.edge_type]
+            own = edited.edges[:, (editor.edges >= span.start) & (editor.edges < span.stop)]
+            return (
+                edited.data,
+                np.ascontiguousarray(edited.edges[:, editor.focus_edge[0]]),
+                int((own >= 0).sum()),
+            )
+        each = 2 if self._pinned.link else 1
+        return edited.data, each * np.arange(copies), each * copies

@@ -1,0 +1,266 @@
+"""Proves that nothing crosses between graphs that run as one batch.
+
+1. The model runs on one graph, and on that graph beside another. An axis that grows runs over nodes, edges or graphs.
+2. Every operation must keep such an axis's rows apart, or move them only by the graph's own ids, which never
+   lead from one graph to another. A largest degree, a padding, or a node's number used as a value all fail.
+3. A size that the model reads in Python leaves no operation behind. But it changes the run's signature, the
+   list of its operations and their plain arguments, so each later batch must have the proven signature.
+"""
+
+import logging
+import math
+import threading
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from ..errors import GlassgraphError
+from .inference import Signature
+from .journal import (
+    BLANKS,
+    COPIES,
+    GATHERS,
+    LOOKALIKES,
+    MOVES,
+    PERMUTES,
+    PRODUCTS,
+    RESHAPES,
+    Entry,
+    Journal,
+    Symbol,
+)
+from .runner import Runner
+from .schema import Schema
+
+_FREE = RESHAPES | COPIES | PERMUTES | BLANKS | LOOKALIKES | {"cat", "expand", "repeat", "stack"}
+_COMPARISONS = frozenset({"eq", "ge", "gt", "le", "lt", "ne"})
+# These work on each row of their first operand alone.
+_BY_ROW = frozenset(
+    "adaptive_max_pool2d avg_pool2d convolution hardsigmoid hardswish hardtanh leaky_relu log_sigmoid_forward "
+    "max_pool2d_with_indices native_group_norm prelu rrelu softplus threshold".split()
+)
+_MOST_PROOFS = 16
+
+logger = logging.getLogger(__name__)
+
+
+class Crossing(Exception):
+    """An operation that may let one graph affect another."""
+
+
+@dataclass
+class Proof:
+    depth: float
+    """How many edges away the structure can change a constant: 1 for a degree, infinite for a graph's size."""
+    refuted: bool = False
+    _least: tuple[float, float] = (math.inf, math.inf)
+
+    def has_seen(self, nodes: int, edges: int) -> bool:
+        """Whether a graph this small was seen alone. Code may take another branch for a smaller one."""
+        return nodes >= 0.99 * self._least[0] and edges >= 0.99 * self._least[1]
+
+    def saw(self, nodes: int, edges: int) -> None:
+        self._least = min(nodes, self._least[0]), min(edges, self._least[1])
+
+
+class Proofs:
+    """The proof of each signature, or None where there is none."""
+
+    def __init__(self) -> None:
+        self._known: dict[Hashable, Proof | None] = {}
+        self._lock = threading.Lock()
+
+    def get(self, signature: Hashable, attempt: Callable[[], Proof | None]) -> Proof | None:
+        with self._lock:
+            if signature not in self._known:
+                if len(self._known) == _MOST_PROOFS:
+                    del self._known[next(iter(self._known))]
+                self._known[signature] = attempt()
+            proof = self._known[signature]
+        return None if proof is None or proof.refuted else proof
+
+
+def attempt(
+    runner: Runner, graphs: Callable[[], tuple[Any, Any]], schema: Schema, signature: Signature
+) -> Proof | None:
+    """`graphs` gives one graph, and a batch of it and another. Both must run with the given signature."""
+    try:
+        single, double = (runner.journal(data)[0] for data in graphs())
+        if single.signature != signature:
+            raise Crossing("the model reads the size of its input")
+        return prove(single, double, schema)
+    except (Crossing, GlassgraphError) as reason:
+        logger.debug("Graphs run one at a time: %s", reason)
+        return None
+
+
+def prove(single: Journal, double: Journal, schema: Schema) -> Proof:
+    """From the journals of one graph and of a batch of two. Raises `Crossing` if there is no proof."""
+    if single.signature != double.signature or len(single.entries) != len(double.entries):
+        raise Crossing("the model reads the size of its input")
+    walk = _Walk(single, double, schema)
+    for entry, twin in zip(single.entries, double.entries, strict=True):
+        walk.step(entry, twin)
+    if any(symbol in walk.rows for symbol in single.exits):
+        raise Crossing("the model takes numbers out of PyTorch")
+    return Proof(max(walk.hops.values(), default=0))
+
+
+class _Walk:
+    def __init__(self, single: Journal, double: Journal, schema: Schema) -> None:
+        self.rows: dict[Symbol, set[int]] = {}
+        """For each tensor that depends on the graphs, its axes that grow with them."""
+        self.hops: dict[Symbol, float] = {}
+        self._ids: dict[Symbol, set[int]] = {}
+        """For a tensor of ids, the lengths in the double run of the axes that they may count along."""
+        self._features: set[Symbol] = set()
+        self._counts: set[Symbol] = set()
+        self._matrices: set[Symbol] = set()
+        self._twins: dict[Symbol, Symbol] = {}
+        self._graph_ids: set[Symbol] = set()
+        lengths = {
+            level: {each[level] for each in double.counts if level in each} for level in ("node", "edge")
+        }
+        for key, symbol in single.inputs.items():
+            self._meet(symbol, double.inputs[key])
+            meaning, name = schema.meanings.get(key), key[1]
+            role = meaning.role if meaning else None
+            if name in ("edge_index", "edge_label_index") or role == "node_ids":
+                self._ids[symbol] = lengths["node"]
+            elif role == "edge_ids":
+                self._ids[symbol] = lengths["edge"]
+            elif name == "batch":
+                self._ids[symbol] = {2}
+                self._graph_ids.add(symbol)
+            elif name == "ptr":
+                self._ids[symbol] = set()
+            elif role == "adjacency":
+                self._matrices.add(symbol)
+            elif meaning and meaning.is_feature:
+                self._features.add(symbol)
+        self._follows_ids = bool(schema.named("node_ids", "edge_ids"))
+
+    def _meet(self, symbol: Symbol, twin: Symbol) -> None:
+        if len(symbol.shape) != len(twin.shape):
+            # A batch of one graph has lost an axis to `squeeze`.
+            grown = {0}
+        else:
+            pairs = enumerate(zip(symbol.shape, twin.shape, strict=True))
+            # An empty axis, such as that of a graph's self-loops, may not be empty in another graph.
+            grown = {axis for axis, (one, two) in pairs if one != two or not one}
+        self._twins[symbol] = twin
+        if grown:
+            self.rows[symbol] = grown
+
+    def step(self, entry: Entry, twin: Entry) -> None:
+        if entry.name != twin.name or len(entry.results) != len(twin.results):
+            raise Crossing("the model reads the size of its input")
+        for symbol, other in zip(
+            [*entry.operands, *entry.results], [*twin.operands, *twin.results], strict=False
+        ):
+            self._meet(symbol, other)
+        if not self._reads_count(entry) and any(s in self.rows for s in (*entry.operands, *entry.results)):
+            if not self._keeps_apart(entry, twin):
+                raise Crossing(f"`{entry.name}` may mix them")
+            self._pass_on(entry)
+
+    def _reads_count(self, entry: Entry) -> bool:
+        """The largest id says how many there are. If it is used as more than a size, the signature shows."""
+        operands = entry.operands
+        if entry.name == "max" and len(operands) == 1 and operands[0] in self._ids and entry.axes is None:
+            self._counts.update(entry.results)
+            return True
+        if not self._counts.intersection(operands):
+            return False
+        if entry.name not in ("add", "item", "_local_scalar_dense") or len(operands) > 1:
+            raise Crossing(f"`{entry.name}` reads how many there are")
+        self._counts.update(entry.results)
+        return True
+
+    def _keeps_apart(self, entry: Entry, twin: Entry) -> bool:
+        name, operands, rows = entry.name, entry.operands, self.rows
+        if any(len(rows.get(result, ())) > 1 for result in entry.results if result not in self._matrices):
+            return False
+        if not operands or name in BLANKS or name in LOOKALIKES:
+            # Ones and zeros are the same everywhere, and a plain count is a list of ids.
+            return name not in ("eye", "linspace", "logspace") and (
+                name != "arange" or (entry.results[0].is_index and not entry.arguments.get("start"))
+            )
+        if entry.lookups:
+            return self._looks_up(entry)
+        first, ids = operands[0], [operand in self._ids for operand in operands]
+        if any(ids) and name not in MOVES:
+            return name in _COMPARISONS and len(ids) == 2 and all(ids)
+        if any(ids) and not (all(ids) and all(result.is_index for result in entry.results)):
+            return False
+        if name in PRODUCTS:
+            left, right = entry.factors
+            if left in self._matrices:
+                return rows.get(right) == {0}
+            return len(left.shape) - 1 not in rows.get(left, ()) and all(r in rows for r in entry.results)
+        if self._matrices.intersection(operands) or not all(result in rows for result in entry.results):
+            return False
+        if name in _FREE or entry.is_pointwise:
+            return bool(entry.results)
+        if name == "slice" and twin.results[0].shape == twin.operands[0].shape:
+            return True
+        if name == "nonzero":
+            return len(first.shape) == 1
+        own = rows.get(first, set())
+        if any(operand in rows for operand in operands[1:]) or not own:
+            return False
+        if entry.axes is not None:
+            return not own.intersection(entry.axes) and name != "unique_dim"
+        if name in ("layer_norm", "linear", "one_hot", "constant_pad_nd"):
+            mixed = len(entry.arguments.get("normalized_shape", [0] * (name == "linear")))
+            return max(own) < len(first.shape) - max(mixed, len(entry.arguments.get("pad", ())) // 2)
+        return own == {0} and (name in _BY_ROW or (name == "batch_norm" and not entry.arguments["training"]))
+
+    def _looks_up(self, entry: Entry) -> bool:
+        table, source = entry.operands[0], entry.source
+        if table in self._matrices or (source in self._ids and table not in self._ids):
+            return False
+        if not all(result in self.rows for result in entry.results):
+            return False
+        for lookup in entry.lookups:
+            index, grows = lookup.index, lookup.axis in self.rows.get(table, ())
+            if index.dtype is torch.bool:
+                fits = index in self.rows if grows else index not in self.rows
+            elif grows:
+                length = self._twins[table].shape[lookup.axis]
+                fits = length in self._ids.get(index, ())
+            else:
+                fits = index not in self._ids
+            if not fits:
+                return False
+        return True
+
+    def _pass_on(self, entry: Entry) -> None:
+        name, operands = entry.name, entry.operands
+        if name in BLANKS or name in LOOKALIKES:
+            return
+        for result in entry.results:
+            if name == "arange":
+                self._ids[result] = {self._twins[result].shape[0]}
+            elif name == "nonzero":
+                self._ids[result] = {self._twins[operands[0]].shape[0]}
+            elif name in MOVES and operands[0] in self._ids:
+                parts = operands if name in ("cat", "stack") else operands[:1]
+                self._ids[result] = set.intersection(*(self._ids[part] for part in parts))
+                if operands[0] in self._graph_ids:
+                    self._graph_ids.add(result)
+            if self._features.intersection(operands) and result.dtype.is_floating_point:
+                # The tape knows how far the features reach.
+                self._features.add(result)
+                continue
+            hops = max((self.hops.get(operand, 0) for operand in operands), default=0)
+            for lookup in entry.lookups:
+                if lookup.index in self._graph_ids or (self._follows_ids and lookup.index in self._ids):
+                    hops = math.inf
+                elif name not in GATHERS and lookup.index in self._ids:
+                    hops += 1
+            self.hops[result] = hops + (name in PRODUCTS and entry.factors[0] in self._matrices)
+            if entry.operation.in_place and result.base:
+                self.hops[result.base] = max(self.hops.get(result.base, 0), self.hops[result])

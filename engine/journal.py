@@ -1,0 +1,195 @@
+"""A list of every operation of one forward pass, with the shapes of its tensors and none of their numbers.
+
+The tape holds only what depends on features. The journal also holds what the model does with the graph's
+structure, so it shows what each input is used for, and whether anything crosses between graphs.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .calls import Operation, describe
+from .inference import Inference
+from .schema import counts_of
+
+# Written out, these would lose the meaning that their name has.
+_KEPT_WHOLE = frozenset(
+    "batch_norm cdist item layer_norm linear matmul one_hot pairwise_distance prelu rrelu "
+    "scaled_dot_product_attention to".split()
+)
+RESHAPES = frozenset("_reshape_alias _unsafe_view squeeze unsqueeze view".split())
+COPIES = frozenset("_to_copy alias clone detach lift_fresh to".split())
+PERMUTES = frozenset({"permute", "t", "transpose"})
+MOVES = (
+    RESHAPES
+    | COPIES
+    | PERMUTES
+    | frozenset(
+        "cat expand flip gather index index_select masked_select repeat select slice split split_with_sizes "
+        "stack unbind".split()
+    )
+)
+GATHERS = frozenset({"embedding", "gather", "index", "index_select"})
+SCATTERS = frozenset(
+    "index_add index_copy index_fill index_put index_reduce scatter scatter_add scatter_reduce".split()
+)
+PRODUCTS = frozenset("_sparse_addmm _sparse_mm addmm baddbmm bmm dot matmul mm mv".split())
+# These read only the shape, the type or the device of their tensor.
+BLANKS = frozenset("new_empty new_full new_ones new_zeros".split())
+LOOKALIKES = frozenset("empty_like full_like ones_like zeros_like".split())
+
+
+@dataclass(eq=False, slots=True)
+class Symbol:
+    """Stands for one tensor."""
+
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+    held: bool = False
+    """Whether the model had it before the call, as a weight or in any other way."""
+    base: "Symbol | None" = None
+    """The tensor that it is a view of."""
+
+    @property
+    def is_index(self) -> bool:
+        return not self.dtype.is_floating_point and self.dtype is not torch.bool
+
+
+@dataclass(frozen=True, slots=True)
+class Lookup:
+    """One index of a gather or a scatter, and the axis of the table that it runs over."""
+
+    table: Symbol
+    axis: int
+    index: Symbol
+
+
+@dataclass(slots=True)
+class Entry:
+    operation: Operation
+    arguments: dict[str, Any]
+    """By name, with a `Symbol` for each tensor."""
+    results: list[Symbol]
+    operands: list[Symbol] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.operands = list(_symbols(self.arguments.values()))
+
+    @property
+    def name(self) -> str:
+        return self.operation.name
+
+    @property
+    def is_pointwise(self) -> bool:
+        return self.operation.pointwise or self.name in ("copy", "fill", "masked_fill", "where", "zero")
+
+    @property
+    def axes(self) -> list[int] | None:
+        """The axes of the first operand that the call names. None if it has no such argument."""
+        key = next((key for key in ("dim", "dims") if key in self.arguments), None)
+        if key is None or not self.operands:
+            return None
+        given, count = self.arguments[key], len(self.operands[0].shape)
+        if given is None or given == []:
+            return list(range(count))
+        return [axis % count for axis in ([given] if isinstance(given, int) else given) if count]
+
+    @property
+    def lookups(self) -> list[Lookup]:
+        if self.name not in GATHERS and self.name not in SCATTERS:
+            return []
+        table = self.operands[0]
+        if self.name == "embedding":
+            return [Lookup(table, 0, self.arguments["indices"])]
+        if "indices" not in self.arguments:
+            return [Lookup(table, axis, self.arguments["index"]) for axis in self.axes or ()]
+        found, axis = [], 0
+        for index in self.arguments["indices"]:
+            if index is not None:
+                found.append(Lookup(table, axis, index))
+            axis += len(index.shape) if index is not None and index.dtype is torch.bool else 1
+        return found
+
+    @property
+    def source(self) -> Symbol | None:
+        """What a scatter writes."""
+        given = (self.arguments.get(key) for key in ("src", "source", "values"))
+        return next((symbol for symbol in given if isinstance(symbol, Symbol)), None)
+
+    @property
+    def factors(self) -> tuple[Symbol, Symbol]:
+        """The two sides of a matrix product."""
+        return self.operands[-2], self.operands[-1]
+
+
+def _symbols(arguments: Any) -> Iterator[Symbol]:
+    for argument in arguments:
+        if isinstance(argument, Symbol):
+            yield argument
+        elif isinstance(argument, list):
+            yield from _symbols(argument)
+
+
+class Journal(Inference):
+    def __init__(self, data: Any) -> None:
+        super().__init__()
+        self.entries: list[Entry] = []
+        self.exits: list[Symbol] = []
+        """The tensors whose numbers went to NumPy or to a list."""
+        self._token = object()
+        self._outside: dict[int, tuple[Tensor, Symbol]] = {}
+        self.inputs: dict[tuple[Any, str], Symbol] = {}
+        """The data's tensors, by node or edge type and name."""
+        self.counts = [counts_of(store) for store in data.stores]
+        for store in data.stores:
+            for name, tensor in store.items():
+                if isinstance(tensor, Tensor):
+                    self.inputs[store._key, name] = symbol = Symbol(tuple(tensor.shape), tensor.dtype)
+                    self._outside[id(tensor)] = tensor, symbol
+
+    def symbol(self, tensor: Tensor) -> Symbol:
+        token, made = tensor.__dict__.get("_glassgraph_symbol", (None, None))
+        if token is self._token:
+            symbol: Symbol = made
+            return symbol
+        if id(tensor) not in self._outside:
+            self._outside[id(tensor)] = tensor, Symbol(tuple(tensor.shape), tensor.dtype, held=True)
+        return self._outside[id(tensor)][1]
+
+    def leaves(self, tensor: Tensor, how: str) -> None:
+        self.exits.append(self.symbol(tensor))
+
+    def run(self, func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        operation = describe(func)
+        if operation.composite and operation.name not in _KEPT_WHOLE:
+            with self:
+                return func.decompose(*args, **kwargs)
+        given = operation.defaults | dict(zip(operation.defaults, args, strict=False)) | kwargs
+        arguments = {name: self._blank(argument) for name, argument in given.items()}
+        result = func(*args, **kwargs)
+        base = next(_symbols(arguments.values()), None) if func.is_view else None
+        tensors = [
+            t for t in (result if isinstance(result, tuple | list) else [result]) if torch.is_tensor(t)
+        ]
+        results = [self._result(tensor, base, written=operation.in_place) for tensor in tensors]
+        self.entries.append(Entry(operation, arguments, results))
+        return result
+
+    def _blank(self, argument: Any) -> Any:
+        if isinstance(argument, list | tuple):
+            return [self._blank(item) for item in argument]
+        return self.symbol(argument) if isinstance(argument, Tensor) else argument
+
+    def _result(self, tensor: Tensor, base: Symbol | None, *, written: bool) -> Symbol:
+        known = (
+            id(tensor) in self._outside
+            or tensor.__dict__.get("_glassgraph_symbol", (None,))[0] is self._token
+        )
+        if known and (not written or self.symbol(tensor).shape == tuple(tensor.shape)):
+            return self.symbol(tensor)
+        symbol = Symbol(tuple(tensor.shape), tensor.dtype, base=base)
+        tensor.__dict__["_glassgraph_symbol"] = self._token, symbol
+        return symbol

@@ -1,0 +1,226 @@
+"""Whether a model returns logits, probabilities or their logarithms, and how to get logits from those."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal, get_args
+
+import torch
+from torch import Tensor
+
+from ..errors import GlassgraphError, unknown
+from ..task import Task
+from . import algebra, pulls
+from .arrays import Array, to_array, widened
+from .bounds import Head
+from .inference import SQUASHES, squashed
+from .tape import WEIGHT_MAPS, Kind, Value, ordered, rewrite
+
+ReturnType = Literal["raw", "probs", "log_probs"]
+Labels = Literal["classes", "several", None]
+"""What the data's labels show: one class each, several labels at once, or nothing."""
+
+_SLACK = 1e-5
+_TINY = 1e-37
+_WORDS = {"raw": "logits", "probs": "probabilities", "log_probs": "log-probabilities"}
+
+
+@dataclass(frozen=True)
+class Readout:
+    task: Task
+    return_type: ReturnType = "raw"
+    is_direct: bool = False
+    """Whether the output is one softmax or sigmoid, whose own input is the logits."""
+    reason: str = ""
+
+    @property
+    def converts(self) -> bool:
+        return self.return_type != "raw" and not self.is_direct
+
+    @property
+    def _is_normalised(self) -> bool:
+        return self.task.kind == "multiclass" and not self.task.one_vs_rest
+
+    def __str__(self) -> str:
+        task = self.task
+        if not task.has_probabilities:
+            return f"The model returns values for each {task.level}."
+        of = {"binary": "one class against the other", "multilabel": "independent labels"}.get(
+            task.kind, "classes that are scored one by one" if task.one_vs_rest else "classes"
+        )
+        return f"The model returns {_WORDS[self.return_type]} of {of} for each {task.level}, {self.reason}."
+
+    def probabilities_in(self, table: Tensor) -> Tensor:
+        return table.exp() if self.return_type == "log_probs" else table
+
+    def logits(self, output: Tensor, rows: int) -> Tensor:
+        """From what the model returned, with a row for each prediction."""
+        source = found.logits if self.is_direct and (found := squashed(output)) else output
+        table = widened(source).reshape(rows, -1)
+        if source is not output or self.return_type == "raw":
+            return table
+        if self._is_normalised:
+            logarithms = table if self.return_type == "log_probs" else table.clamp(min=_TINY).log()
+            return _centred(logarithms)
+        # A probability that was rounded to 1 is taken to be half a step below it.
+        most = 1 - torch.finfo(output.dtype).eps / 4
+        return self.probabilities_in(table.double()).clamp(_TINY, most).logit().to(table.dtype)
+
+    def slack(self, logits: Array) -> Array:
+        """How far the rounding of a probability can move each of these logits."""
+        if not self.converts or self._is_normalised:
+            return logits * 0
+        return to_array(torch.from_numpy(logits).double().exp() * 4 * torch.finfo(torch.float32).eps)
+
+    def on_tape(self, table: Value, dtype: torch.dtype) -> Value:
+        """The same on a tape. The head is recomputed in double precision, so that it saturates later."""
+        if not self.converts:
+            return table
+        value = _linearised(table)
+        if self._is_normalised:
+            is_log = self.return_type == "log_probs"
+            value = value if is_log else _tangent("log", lambda p: p.clamp(min=_TINY).log(), value)
+            value = algebra.unary(Kind.TANGENT, "centre", _centred, value, value.shape, value.axis)
+        else:
+            value = _tangent(
+                "logit", lambda t: self.probabilities_in(t).clamp(_TINY, 1 - 1e-15).logit(), value
+            )
+        return _cast(value, dtype)
+
+    def matches(self, logits: Tensor, output: Tensor) -> bool:
+        """Whether the probabilities that would be shown are the model's own."""
+        if self.return_type == "raw":
+            return True
+        if logits.numel() != output.numel():
+            return False
+        own = self.probabilities_in(widened(output).reshape(logits.shape))
+        shown = self.task.probabilities(logits)[:, -logits.size(1) :]
+        return not bool(((shown - own).abs() > 5 * _SLACK + 4 * torch.finfo(output.dtype).eps).any())
+
+
+def _centred(logarithms: Tensor) -> Tensor:
+    """Logits are known only up to a shift, and this one does not depend on how sure the model is."""
+    logarithms = logarithms.clamp(min=-1e3)
+    return logarithms - logarithms.mean(-1, keepdim=True)
+
+
+def _tangent(name: str, function: algebra.Function, operand: Value) -> Value:
+    return algebra.pointwise(Kind.TANGENT, name, function, operand)
+
+
+def _cast(value: Value, dtype: torch.dtype) -> Value:
+    if value.tensor is not None:
+        return algebra.constant(value.tensor.to(dtype))
+    return algebra.pointwise(Kind.MOVE, "to", partial(Tensor.to, dtype=dtype), value, pull=pulls.cast)
+
+
+def _linearised(root: Value) -> Value:
+    """The tape with its head in double precision, and with relevance passing that head as a gradient does."""
+
+    def is_in_head(value: Value) -> bool:
+        is_layer = value.name in WEIGHT_MAPS and not any(o.is_coefficient for o in value.operands)
+        return value.varies and value.real and value.site is None and not is_layer
+
+    def earlier(value: Value) -> list[Value]:
+        return [] if value.name in SQUASHES else list(filter(is_in_head, value.operands))
+
+    head = set(ordered(root, earlier))
+
+    def change(old: Value, value: Value) -> Value:
+        if old not in head:
+            return value
+        operands = tuple(
+            new if before in head or not new.real else _cast(new, torch.float64)
+            for before, new in zip(old.operands, value.operands, strict=True)
+        )
+        if value.name == "to":
+            return operands[0] if value.operands[0].real else _cast(value, torch.float64)
+        bends = value.kind in (Kind.ACTIVATION, Kind.OTHER) or (
+            value.kind is Kind.PRODUCT and all(operand.smooth for operand in operands)
+        )
+        return replace(value, operands=operands, **({"kind": Kind.TANGENT, "held": None} if bends else {}))
+
+    # What the head shares with the layers before it stays as it is for them.
+    shared = {o for value in ordered(root) if value not in head for o in value.operands}
+    head -= {value for value in head if value in shared or not shared.isdisjoint(_after(value, head))}
+    return rewrite(root, change)
+
+
+def _after(value: Value, head: set[Value]) -> set[Value]:
+    return {later for later in head if later.serial > value.serial and value in ordered(later)}
+
+
+def read(
+    asked: Task,
+    given: str | None,
+    output: Tensor,
+    value: Value,
+    more: Callable[[], list[Tensor]],
+    labels: Callable[[int], Labels],
+) -> Readout:
+    """`value` is the output as a table on the tape. `more` gives the tables of further predictions."""
+    if given not in (None, *get_args(ReturnType)):
+        raise unknown("`return_type`", given, get_args(ReturnType))
+    rows, columns = value.shape
+    task = Task.named(asked, columns)
+    if not task.has_probabilities:
+        if given not in (None, "raw"):
+            raise GlassgraphError(f"A regression returns values, so it cannot have return_type={given!r}.")
+        return Readout(task)
+    table, head = widened(output).reshape(rows, columns), Head.of(value)
+    slack = _SLACK + 4 * torch.finfo(output.dtype).eps
+    if (head.may_be_probability and not squashed(output)) or given:
+        table = torch.cat([table, *(each.to(table) for each in more())])
+    return_type, reason = (given, "as `return_type` says") if given else _return_type(head, table, slack)
+    readout = Readout(task, return_type, reason=reason)  # type: ignore[arg-type]
+    if return_type == "raw":
+        several = task.kind == "multiclass" and labels(columns) == "several"
+        return replace(readout, task=Task(task.level, "multilabel")) if several else readout
+
+    chances = readout.probabilities_in(table)
+    if bool(((chances < -slack) | (chances > 1 + slack)).any()):
+        raise GlassgraphError(
+            f"The model's outputs run from {float(table.min()):.3g} to {float(table.max()):.3g}, so they are no "
+            f"{_WORDS[return_type]}. Check `return_type`."
+        )
+    found = squashed(output)
+    if task.kind == "multiclass":
+        # Probabilities that are clamped well above zero no longer add up to one.
+        is_clamped = return_type == "probs" and head.low * columns > 5 * _SLACK
+        if is_clamped or (found and "sigmoid" in found.name) or not _sum_to_one(chances, slack):
+            if found and "softmax" in found.name:
+                raise GlassgraphError(
+                    "The model ends in a softmax that does not run over the classes, so its outputs are no "
+                    'probabilities of them. Check its `dim`, or take them as logits with return_type="raw".'
+                )
+            exclusive = labels(columns) == "classes"
+            readout = replace(
+                readout, task=Task(task.level, "multiclass" if exclusive else "multilabel", exclusive)
+            )
+    fits = found and found.logits.numel() == output.numel()
+    direct = replace(readout, is_direct=True)
+    return direct if fits and direct.matches(direct.logits(output, rows), output) else readout
+
+
+def _sum_to_one(chances: Tensor, slack: float) -> bool:
+    is_off = ((chances.sum(1) - 1).abs() > 2 * slack) | (chances < 0).any(1)
+    return chances.size(1) > 1 and not bool(is_off.any()) and not bool(chances.isnan().all())
+
+
+def _return_type(head: Head, table: Tensor, slack: float) -> tuple[ReturnType, str]:
+    if head.low >= -slack and head.high <= 1 + slack:
+        return "probs", "since its last steps keep them between 0 and 1"
+    if head.has_logarithm and head.high <= slack:
+        return "log_probs", "since its last steps take the logarithm of such numbers"
+    if head.may_be_probability or len(table) > 1:
+        if _sum_to_one(table, slack) and len(table.unique()) > table.size(1):
+            return "probs", "since they add up to 1"
+        if _sum_to_one(table.exp(), slack):
+            return "log_probs", "since their exponentials add up to 1"
+    could_be = bool(((table >= 0) & (table <= 1)).all()) or (head.has_logarithm and bool((table <= 0).all()))
+    if head.may_be_probability and (could_be or head.low >= 0):
+        raise GlassgraphError(
+            "The model's last steps do not show whether it returns logits or probabilities. Say which, with "
+            'return_type="raw", "probs" or "log_probs".'
+        )
+    return "raw", "since nothing in its last steps bounds them as probabilities"
