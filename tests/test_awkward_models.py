@@ -122,7 +122,7 @@ def test_sequences_of_different_lengths_are_recorded_together(kind):
     torch.manual_seed(0)
     specimen = on_graphs(lambda: Sequence(kind))()
     case = specimen.case()
-    assert case.field(0).context.binding.batches
+    assert len(case.field(0).context.binding.together(range(4))) == 1
     assert case.explain(3, "graphmask", steps=2).details["agrees"]
 
 
