@@ -65,15 +65,12 @@ def _training_form() -> html.Div:
     models = [{"value": value, "label": title} for value, title in MODEL_TITLES.items()]
     kinds = [{"value": "classification", "label": "Classes"}, {"value": "regression", "label": "A number"}]
     optional: dict[str, Any] = {"placeholder": "Automatic", "w": 160}
+    targets = dmc.MultiSelect(
+        id="upload-target", label="Predict", placeholder="One column or several", searchable=True
+    )
     fields = [
-        dmc.MultiSelect(
-            id="upload-target",
-            label="Predict",
-            placeholder="Choose one column or several",
-            searchable=True,
-            flex=1,
-            miw=260,
-        ),
+        # The field must not widen with its choices, or its open list would come to cover the button.
+        html.Div(targets, style={"flex": "1 1 260px", "minWidth": 0}),
         dmc.Select(id="upload-task", label="As", data=kinds, **optional),
         dmc.Select(id="upload-model", label="Model", data=models, **optional),
         dmc.Button("Train", id="upload-train"),

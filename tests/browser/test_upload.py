@@ -74,3 +74,19 @@ def test_bad_files_are_named_and_unlabelled_molecules_open_with_a_model(dashboar
     dashboard.settle("case=mine-esol-")
     expect(page.locator("#description")).to_have_text(re.compile("2 molecules from mine.smi"))
     assert len(dashboard.node_scores(0)) == 3
+
+
+def test_several_columns_become_one_case_with_figures_for_each(dashboard, address):
+    page = dashboard.page
+    page.goto(address)
+    choose_files(page, [DATA / "people.csv", DATA / "friendships.csv"])
+    page.locator("#upload-target").click()
+    for column in ("hours indoors", "sport", "hours on water"):
+        page.get_by_role("option").filter(has_text=f"{column} (").click()
+    page.locator("#upload-train").click()
+    expect(page.locator("#upload-working")).to_contain_text("and classes in 'sport'")
+    page.locator("#upload-target").click()
+    page.get_by_role("option").filter(has_text="sport (").click()
+    page.locator("#upload-train").click()
+    rows = page.locator("#upload-working table").nth(1).locator("tbody td:first-child")
+    expect(rows).to_have_text(["hours indoors", "hours on water"])
