@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .engine.arrays import Array
 from .engine.binding import Binding, Calling
 from .engine.copies import halving
 from .engine.examiner import Choice, Examiner, require_finite
@@ -210,6 +211,10 @@ class Case:
     def structure(self, index: Any) -> Graph:
         """The nodes and edges of that graph, numbered as its explanations number them."""
         return self._indexer.structure(self._indexer.normalise(index))
+
+    def renumbered(self, index: Any, nodes: Array, edges: Array) -> Any:
+        """What an index becomes in an edit of its graph, given each remaining node's and edge's old number."""
+        return self._indexer.renumbered(self._indexer.normalise(index), nodes, edges)
 
     @property
     def understood(self) -> list[str]:

@@ -52,9 +52,13 @@ def _within(ids: Array, span: Span) -> slice:
     return slice(*ids.searchsorted([span.start, span.stop]))
 
 
+def _in_layout(dense: Tensor, like: Tensor) -> Tensor:
+    return dense if like.layout is torch.strided else dense.to_sparse(layout=like.layout)
+
+
 def _take(tensor: Tensor, rows: Array, axis: int = 0) -> Tensor:
     taken = tensor.to_dense().index_select(axis, to_tensor(np.ascontiguousarray(rows), tensor.device))
-    return taken if tensor.layout is torch.strided else taken.to_sparse(layout=tensor.layout)
+    return _in_layout(taken, tensor)
 
 
 def _numbered(kept: Array, ids: Array, spans: dict[Any, Span]) -> Array:
@@ -260,7 +264,7 @@ class _Assembly:
         if not len(blank):
             return features
         blanked = features.to_dense().index_fill_(0, to_tensor(blank, features.device), 0)
-        return blanked if features.layout is torch.strided else blanked.to_sparse(layout=features.layout)
+        return _in_layout(blanked, features)
 
     def _renumbered(self, key: Any, name: str, tensor: Tensor, meaning: Meaning) -> Tensor:
         level, places = meaning.role.removesuffix("_ids"), self._places(key, name, meaning)
@@ -299,6 +303,29 @@ def with_entries(like: Tensor, pairs: Tensor, values: Tensor, size: list[int]) -
         return like.new_zeros(size).index_put_(tuple(pairs), values)
     entries = torch.sparse_coo_tensor(pairs, values, size, check_invariants=False).coalesce()
     return entries if like.layout is torch.sparse_coo else entries.to_sparse(layout=like.layout)
+
+
+def with_values(graph: Graph, values: dict[tuple[int, int], float]) -> Any:
+    """The data with other features, by node and by column among the features of its type."""
+    data = copy.copy(graph.data)
+    for (node, feature), value in values.items():
+        span = next(span for span in graph.node_spans.values() if node < span.stop)
+        attributes = [a for a in graph.attributes if a.level == "node" and a.span == span and a.is_feature]
+        stops = np.cumsum([0, *(graph.tensor(attribute).shape[1:].numel() for attribute in attributes)])
+        if not attributes:
+            raise GlassgraphError("The model reads no features of these nodes, so there are none to change.")
+        if feature >= stops[-1]:
+            raise GlassgraphError(f"There is no feature {feature}. Give one from 0 to {stops[-1] - 1}.")
+        block = int(stops.searchsorted(feature, side="right")) - 1
+        old, column = graph.tensor(attributes[block], data), feature - int(stops[block])
+        new = old.to_dense().clone(memory_format=torch.contiguous_format)
+        rows = new.view(len(new), -1)
+        most = graph.tensor(attributes[block]).to_dense().reshape(len(new), -1)[:, column].max()
+        if not new.is_floating_point() and not (value.is_integer() and 0 <= value <= most):
+            raise GlassgraphError(f"This feature is a whole number from 0 to {int(most)}.")
+        rows[node - span.start, column] = value
+        graph.store(span.key, data)[attributes[block].name] = _in_layout(new, old)
+    return data
 
 
 def with_edges(graph: Graph, pairs: list[tuple[int, int]]) -> Any:

@@ -10,7 +10,8 @@
 import logging
 import math
 import threading
-from collections.abc import Callable, Hashable
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,6 +36,7 @@ from .runner import Runner
 from .schema import Schema
 
 _FREE = RESHAPES | COPIES | PERMUTES | BLANKS | LOOKALIKES | {"cat", "expand", "repeat", "stack"}
+_VIEWS = RESHAPES | {"alias", "expand"}
 _COMPARISONS = frozenset({"eq", "ge", "gt", "le", "lt", "ne"})
 # These work on each row of their first operand alone.
 _BY_ROW = frozenset(
@@ -98,14 +100,28 @@ def attempt(
 
 def prove(single: Journal, double: Journal, schema: Schema) -> Proof:
     """From the journals of one graph and of a batch of two. Raises `Crossing` if there is no proof."""
-    if single.signature != double.signature or len(single.entries) != len(double.entries):
+    if single.signature != double.signature:
         raise Crossing("the model reads the size of its input")
     walk = _Walk(single, double, schema)
-    for entry, twin in zip(single.entries, double.entries, strict=True):
+    for entry, twin in _paired(single.entries, double.entries):
         walk.step(entry, twin)
     if any(symbol in walk.rows for symbol in single.exits):
         raise Crossing("the model takes numbers out of PyTorch")
     return Proof(max(walk.hops.values(), default=0))
+
+
+def _paired(entries: list[Entry], twins: list[Entry]) -> Iterator[tuple[Entry, Entry]]:
+    """Passes over the views that only one of the runs has, where one of its axes has length one."""
+    one, two = deque(entries), deque(twins)
+    while one and two:
+        if one[0].name == two[0].name:
+            yield one.popleft(), two.popleft()
+        elif (ahead := next((run for run in (one, two) if run[0].name in _VIEWS), None)) is not None:
+            ahead.popleft()
+        else:
+            raise Crossing("the model reads the size of its input")
+    if any(entry.name not in _VIEWS for entry in one + two):
+        raise Crossing("the model reads the size of its input")
 
 
 class _Walk:
@@ -155,7 +171,7 @@ class _Walk:
             self.rows[symbol] = grown
 
     def step(self, entry: Entry, twin: Entry) -> None:
-        if entry.name != twin.name or len(entry.results) != len(twin.results):
+        if len(entry.results) != len(twin.results):
             raise Crossing("the model reads the size of its input")
         for symbol, other in zip(
             [*entry.operands, *entry.results], [*twin.operands, *twin.results], strict=False
@@ -248,8 +264,10 @@ class _Walk:
                 self._ids[result] = {self._twins[operands[0]].shape[0]}
             elif name in MOVES and operands[0] in self._ids:
                 parts = operands if name in ("cat", "stack") else operands[:1]
-                self._ids[result] = set.intersection(*(self._ids[part] for part in parts))
-                if operands[0] in self._graph_ids:
+                # The two rows of a stack may count different things, as atoms and their molecules.
+                combine = set.union if name == "stack" else set.intersection
+                self._ids[result] = combine(*(self._ids[part] for part in parts))
+                if self._graph_ids.intersection(parts):
                     self._graph_ids.add(result)
             if self._features.intersection(operands) and result.dtype.is_floating_point:
                 # The tape knows how far the features reach.

@@ -194,6 +194,23 @@ class Indexer:
                 return graph.on(data)
         return Graph(data, self._binding.schema)
 
+    def renumbered(self, index: Any, nodes: Array, edges: Array) -> Any:
+        """The index in an edit of its graph, which has the flat `nodes` and `edges` of the original."""
+        graph, (which, key, items) = self.structure(index), self._address(index)
+        if self._level == "edge":
+            start = graph.edge_spans[key].start
+            if not len(found := np.flatnonzero(edges == start + items[0])):
+                raise GlassgraphError(f"Edge {items[0]} is the explained one, so it cannot be removed.")
+            items = (int(found[0]) - int(np.flatnonzero(edges >= start)[0]) * (key is not None),)
+        elif items:
+            spans = graph.ends(key) if self._level == "link" else [graph.node_spans[key]]
+            kept = (
+                nodes.searchsorted([span.start, span.start + n])
+                for span, n in zip(spans, items, strict=False)
+            )
+            items = (*(int(own - first) for first, own in kept), *items[len(spans) :])
+        return self._index(Address(None if which is None else 0, key, items))
+
     def label(self, index: Any) -> torch.Tensor | None:
         address = self._address(index)
         labels, row = labels_in(self._store(address.graph, address.key), self._level), self._row(address)

@@ -25,6 +25,8 @@ _EXITS = {
 }
 # Arguments that only say how large a result is.
 _SIZES = frozenset("end minlength output_size repeats shape size sizes".split())
+# Indexing adds these by itself, where an axis happens to have length one.
+_UNSIGNED = frozenset({"alias", "expand", "view"})
 _SQUASHED = "_glassgraph_squashed"
 
 Signature = tuple[tuple[Any, str], ...]
@@ -95,7 +97,7 @@ class Inference(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         is_own, self._is_models_own = self._is_models_own, False
         try:
-            if is_own:
+            if is_own and describe(func).name not in _UNSIGNED:
                 self._signature.append(_signed(func, args, kwargs or {}))
             return self._dispatch(func, args, kwargs or {})
         finally:

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch_geometric import backend
 
 from ..errors import GlassgraphError
 from .arrays import widened
@@ -32,6 +33,18 @@ def _state(model: nn.Module) -> list[Any]:
             else:
                 state.append(id(value))
     return state
+
+
+@contextmanager
+def _plain_relations() -> Iterator[None]:
+    """Else an `RGCNConv` counts the whole batch's edges to choose a kernel, and that kernel hides its messages."""
+    before, backend.use_segment_matmul = backend.use_segment_matmul, False
+    try:
+        yield
+    finally:
+        # A call that began during another one leaves it to that one.
+        if before is not False:
+            backend.use_segment_matmul = before
 
 
 class Runner:
@@ -89,7 +102,7 @@ class Runner:
         """As `call`, for a caller that has its turn and its own mode."""
         try:
             # Hand-written layers often create tensors without naming a device.
-            with self.device, torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
+            with _plain_relations(), self.device, torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
                 result = self._forward(self.model, data)
         except (GlassgraphError, torch.OutOfMemoryError):
             raise

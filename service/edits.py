@@ -4,9 +4,8 @@ An edit is a line of the address, so it belongs to one browser tab, and the stor
 Nodes keep their original numbers in every edit, however many others are gone.
 """
 
-import copy
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
@@ -17,7 +16,9 @@ from torch_geometric.data import Data, HeteroData
 
 from ..case import Case
 from ..engine.arrays import Array
-from ..engine.graph import Graph, Span
+from ..engine.deletion import require_deletion
+from ..engine.editing import GraphEditor, with_edges, with_values
+from ..engine.graph import Graph
 from ..errors import GlassgraphError
 from ..explanation import Explanation
 from .directory import Directory
@@ -57,7 +58,7 @@ class Variant:
 
     def neighbours(self, node: int) -> set[int]:
         """Where the node's edges lead after the edits."""
-        sources, targets = Graph(self.origin.case.graph(self.origin.index)).edge_index
+        sources, targets = self.origin.case.structure(self.origin.index).edge_index
         cut, joined = (
             {b for a, b in pairs if a == node} for pairs in (self.changes.cut, self.changes.joined)
         )
@@ -86,11 +87,11 @@ class Variant:
 def apply_edits(subject: Subject) -> Variant:
     """The subject after its view's edits. It is asked about the same class as before."""
     case, edits = subject.case, subject.view.edits
-    if subject.target is None and case.is_classification:
-        subject = replace(subject, target=int(case.probabilities(subject.index).argmax()))
+    if subject.target is None and case.task.has_probabilities:
+        subject = replace(subject, target=int(case.task.default_targets(case.predict(subject.index).numpy())))
     typed = [at for at, edit in enumerate(edits) if edit.startswith("smiles:")]
     if typed:
-        if case.featurize is None or case.level != "graph":
+        if case.featurize is None or case.task.is_about_nodes:
             raise GlassgraphError(f"{case.name!r} takes no SMILES. Remove or add nodes and edges instead.")
         subject = replace(subject, index=parse_index(case, edits[typed[-1]].removeprefix("smiles:")))
         case.graph(subject.index)
@@ -104,9 +105,7 @@ def apply_edits(subject: Subject) -> Variant:
     # Every node of a lone graph shares one edited copy. The charts ask for it all at once.
     with _building:
         edited, nodes, edges = _edited(case, case.default_index if _lone(case) else subject.index, edits)
-    index: Index = subject.index
-    if not _lone(case):
-        index = 0 if case.level == "graph" else (0, int(nodes.searchsorted(focus[0])))
+    index = case.renumbered(subject.index, nodes, edges)
     return Variant(subject, replace(subject, case=edited, index=index), changes, nodes, edges)
 
 
@@ -146,7 +145,7 @@ def features_of(variant: Variant, node: int) -> dict[int, float]:
 
 
 def _lone(case: Case) -> bool:
-    return case.level != "graph" and isinstance(case.data, Data | HeteroData)
+    return case.task.is_about_nodes and isinstance(case.data, Data | HeteroData)
 
 
 def _parse(directory: Directory, edit: str) -> tuple[str, list[int], float]:
@@ -185,99 +184,58 @@ def _read(directory: Directory, edits: Sequence[str]) -> Changes:
 
 @lru_cache(KEPT_CASES)
 def _edited(case: Case, index: Index, edits: tuple[str, ...]) -> tuple[Case, Array, Array]:
-    directory = Directory(case, index)
-    changes, graph = _read(directory, edits), Graph(directory.graph)
-    data = copy.copy(directory.graph)
-    if any("adj_t" in store for store in data.edge_stores):
-        raise GlassgraphError("A graph that is given as `adj_t` cannot be edited. Give it as `edge_index`.")
-    # Where a model or another attribute may refer to nodes by number, a removed node stays: alone, and blank.
-    numbered = any("index" in name and name != "edge_index" for name in data.keys())  # noqa: SIM118
-    renumber = not (_lone(case) or numbered)
-    nodes = np.setdiff1d(np.arange(graph.num_nodes), list(changes.removed) if renumber else [])
-    if not len(nodes):
+    changes, original = _read(Directory(case, index), edits), case.structure(index)
+    if len(changes.removed) == original.num_nodes:
         raise GlassgraphError("That would leave no node at all. Remove fewer.")
-    _edit_nodes(graph, data, changes, nodes)
-    edges = _edit_edges(graph, data, changes, nodes)
+    _check_structure(original, changes)
+    joined = sorted(pair for pair in changes.joined if not changes.removed.intersection(pair))
+    graph = Graph(with_values(original, changes.values), original.schema)
+    graph = Graph(with_edges(graph, joined), graph.schema) if joined else graph
+    editor = GraphEditor.whole(graph)
+    wanted = editor.unedited[[0]]
+    wanted.nodes[0, list(changes.removed)] = False
+    wanted.edges[0] = ~_among(graph, changes.cut)
+    result = editor.assemble(wanted)
+    nodes = np.flatnonzero(result.nodes[0] >= 0)
     if _lone(case):
-        return case.with_data(data, node_names=case.node_names), nodes, edges
-    return case.with_data([data]), nodes, edges
+        edited = case.with_data(result.data, node_names=_names_of(case, original, nodes))
+    else:
+        edited = case.with_data([result.data])
+    return edited, nodes, _origins(original, nodes[edited.structure(edited.default_index).edge_index])
 
 
-def _within(ids: Array, span: Span) -> Array:
-    inside: Array = ids[(ids >= span.start) & (ids < span.stop)]
-    return inside
+def _among(graph: Graph, pairs: set[tuple[int, int]]) -> Array:
+    """Which of a graph's edges join one of the pairs."""
+    (sources, destinations), count = graph.edge_index, graph.num_nodes
+    return np.isin(sources * count + destinations, [a * count + b for a, b in pairs])
 
 
-def _edit_nodes(graph: Graph, data: Any, changes: Changes, nodes: Array) -> None:
-    for key, span in graph.node_spans.items():
-        store, kept = graph.store(key, data), _within(nodes, span) - span.start
-        values = {
-            (n - span.start, f): v for (n, f), v in changes.values.items() if span.start <= n < span.stop
-        }
-        blank = _within(np.array(sorted(changes.removed), dtype=np.int64), span) - span.start
-        if values or (len(blank) and "x" in store):
-            store["x"] = _with_values(store.get("x"), values)
-            store["x"][blank] = 0
-        if len(kept) < span.count:
-            for attribute in graph.attributes:
-                if attribute.level == "node" and attribute.span == span:
-                    store[attribute.name] = store[attribute.name][kept]
-            if isinstance(store.get("node_names"), list):
-                store.node_names = [store.node_names[node] for node in kept]
-            store.num_nodes = len(kept)
+def _check_structure(graph: Graph, changes: Changes) -> None:
+    if changes.removed or changes.cut or changes.joined:
+        over = "edges" if changes.cut or changes.joined else "nodes"
+        require_deletion(graph, over, graph.num_edges > 0, "Change features instead")
+    stored = graph.edge_index[:, : graph.num_stored_edges]
+    named = _among(graph, changes.cut | changes.joined)[: graph.num_stored_edges]
+    there = {(a, b) for a, b in stored[:, named].T.tolist()}
+    for pairs, problem in ((changes.cut - there, "no edge"), (changes.joined & there, "already an edge")):
+        for a, b in sorted(pairs):
+            raise GlassgraphError(f"There is {problem} from node {a} to node {b}. Choose other nodes.")
 
 
-def _with_values(x: torch.Tensor | None, values: dict[tuple[int, int], float]) -> torch.Tensor:
-    if x is None:
-        raise GlassgraphError("These nodes have no features `x` to change.")
-    changed = x.to_dense().clone(memory_format=torch.contiguous_format)
-    rows = changed.view(len(x), -1)
-    for (node, feature), value in values.items():
-        if feature >= rows.size(1):
-            raise GlassgraphError(f"There is no feature {feature}. Give one from 0 to {rows.size(1) - 1}.")
-        if not x.is_floating_point() and not (value.is_integer() and 0 <= value <= rows[:, feature].max()):
-            raise GlassgraphError(f"This feature is a whole number from 0 to {int(rows[:, feature].max())}.")
-        rows[node, feature] = value
-    return changed if x.layout == torch.strided else changed.to_sparse(layout=x.layout)
+def _origins(original: Graph, ends: Array) -> Array:
+    """The original's edge between each pair of its nodes, or −1."""
+    edges = original.find_edges(ends[0], ends[1])
+    is_same = (np.pad(original.edge_index, ((0, 0), (0, 1)))[:, edges] == ends).all(0)
+    return np.where(is_same, edges, -1)
 
 
-def _edit_edges(graph: Graph, data: Any, changes: Changes, nodes: Array) -> Array:
-    """A new edge takes the first type that fits its ends, and the most typical attributes of that type."""
-    count, ends = graph.num_nodes, graph.edge_index
-    keys = ends[0] * count + ends[1]
-    for pairs, wanted, problem in (
-        (changes.cut, True, "no edge"),
-        (changes.joined, False, "already an edge"),
-    ):
-        there = np.isin([a * count + b for a, b in sorted(pairs)], keys)
-        for (a, b), found in zip(sorted(pairs), there, strict=True):
-            if found != wanted:
-                raise GlassgraphError(f"There is {problem} from node {a} to node {b}. Choose other nodes.")
-    alive = ~np.isin(keys, [a * count + b for a, b in changes.cut]) & ~np.isin(
-        ends, list(changes.removed)
-    ).any(0)
-    waiting, origins = sorted(p for p in changes.joined if not changes.removed.intersection(p)), []
-    for key, span in graph.edge_spans.items():
-        store, sides = graph.store(key, data), graph.ends(key)
-        new = [p for p in waiting if all(s.start <= n < s.stop for n, s in zip(p, sides, strict=True))]
-        waiting = [pair for pair in waiting if pair not in new]
-        kept = _within(np.flatnonzero(alive), span)
-        both = np.concatenate([ends[:, kept], np.array(new, dtype=np.int64).reshape(-1, 2).T], axis=1)
-        local = [_within(nodes, side).searchsorted(row) for row, side in zip(both, sides, strict=True)]
-        store.edge_index = torch.from_numpy(np.array(local))
-        for attribute in graph.attributes:
-            if attribute.level == "edge" and attribute.span == span and "edge_label" not in attribute.name:
-                old = graph.tensor(attribute)
-                store[attribute.name] = torch.cat([old[kept - span.start], *[_typical(old) for _ in new]])
-        origins += [kept, np.full(len(new), -1)]
-    if waiting:
-        raise GlassgraphError(f"No type of edge leads from node {waiting[0][0]} to node {waiting[0][1]}.")
-    return np.concatenate(origins)
+def _names_of(case: Case, graph: Graph, nodes: Array) -> Any:
+    def kept(key: Any, names: Sequence[str]) -> Sequence[str]:
+        span = graph.node_spans[key]
+        own = nodes[(nodes >= span.start) & (nodes < span.stop)] - span.start
+        return names if len(own) == span.count else [names[node] for node in own]
 
-
-def _typical(rows: torch.Tensor) -> torch.Tensor:
-    """The row nearest to the median, since the median of one-hot rows may be no valid row at all."""
-    if not len(rows):
-        return rows.new_zeros(1, *rows.shape[1:])
-    flat = rows.reshape(len(rows), -1).float()
-    return rows[(flat - flat.median(0).values).abs().sum(1).argmin()].unsqueeze(0)
+    names = case.node_names
+    if isinstance(names, Mapping):
+        return {key: kept(key, own) for key, own in names.items() if key in graph.node_spans}
+    return names if names is None or graph.typed else kept(None, names)
