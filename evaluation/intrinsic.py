@@ -71,7 +71,12 @@ class Propagation:
     def __init__(self, graph: Graph) -> None:
         blocks = [graph.store(key).get("x") for key in graph.node_spans]
         if all(block is None for block in blocks):
-            raise GlassgraphError("An intrinsic model needs node features, and the data has no `x`.")
+            raise GlassgraphError("An intrinsic model reads node features from `x`, and the data has no `x`.")
+        for (_, name), meaning in graph.schema.meanings.items():
+            if name == "x" and meaning.role != "node_feature":
+                raise GlassgraphError(
+                    f"An intrinsic model reads node features from `x`, and here its role is {meaning.role}."
+                )
         tables = [
             sparse.csr_array(
                 (span.count, 0) if x is None else to_array(x).reshape(span.count, -1), dtype=np.float64

@@ -24,9 +24,10 @@ def true_items(items: Items, graph: Any, is_chosen: bool = True) -> Array | None
         return None
     nodes, edges = local_ids(field)
     node_count, edge_count = field.graph.sizes[field.questions[0].place.member]
+    built = field.graph.num_edges - field.graph.num_stored_edges
     on_nodes = _marks(field, graph.get("node_truth"), node_count, is_chosen)
-    on_edges = _marks(field, graph.get("edge_truth"), edge_count, is_chosen)
-    marked = None if on_edges is None else on_edges[edges] > 0
+    on_edges = _marks(field, graph.get("edge_truth"), edge_count - built, is_chosen)
+    marked = None if on_edges is None else np.pad(on_edges, (0, built))[edges] > 0
     if marked is not None and field.focus.size:
         marked &= _joined_to_focus(items, marked)
     if items.over == "edges":

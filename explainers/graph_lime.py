@@ -24,7 +24,7 @@ class GraphLimeSettings(MethodSettings):
 
 def _node_task(trace: Trace) -> str | None:
     if not trace.span:
-        return f"needs a prediction for each neighbour, and this is a {trace.level} task"
+        return f"needs a prediction for each neighbour, and this model predicts for {trace.level}s"
     used = [value.site.attribute for value in trace.inputs]
     return (
         needs.node_features(trace)

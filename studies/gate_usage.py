@@ -6,12 +6,13 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 from pydantic import Field as setting
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import shortest_path
-from torch_geometric.utils import to_scipy_sparse_matrix
 
 from ..case import Case
 from ..engine.arrays import Array, to_array
 from ..engine.field import Progress
+from ..engine.graph import Graph
 from ..errors import GlassgraphError
 from ..explanation import Explanation
 from . import needs, targets
@@ -61,25 +62,34 @@ def _items(case: Case, settings: UsageSettings) -> list[Any]:
     return sorted(arguments[: settings.count])
 
 
-def _types(case: Case, graph: Any, edges: Array) -> Array:
-    if hasattr(graph, "edge_types"):
-        stops = np.cumsum([store.num_edges for store in graph.edge_stores])
-        return np.array([" ".join(key) for key in graph.edge_types])[stops.searchsorted(edges, side="right")]
-    if "edge_type" not in graph:
-        return np.full(len(edges), "edge")
-    types, known = to_array(graph.edge_type)[edges], list(case.edge_type_names or ())
-    return np.array([*known, *(f"type {n}" for n in range(len(known), types.max(initial=0) + 1))])[types]
+def _types(case: Case, graph: Graph, edges: Array) -> Array:
+    if graph.typed:
+        stops = [span.stop for span in graph.edge_spans.values()]
+        return np.array([" ".join(key) for key in graph.edge_spans])[np.searchsorted(stops, edges, "right")]
+    is_stored = edges < graph.num_stored_edges
+    names = np.where(is_stored, "edge", "built by the model").astype(object)
+    if (given := _on_edges(graph, "edge_type")) is not None:
+        types, known = given[edges[is_stored]], list(case.edge_type_names or ())
+        numbered = (f"type {n}" for n in range(len(known), types.max(initial=0) + 1))
+        names[is_stored] = np.array([*known, *numbered])[types]
+    return names
 
 
-def _distance(graph: Any, argument: int) -> str:
+def _on_edges(graph: Graph, name: str) -> Array | None:
+    """An attribute with one number for each of the data's own edges."""
+    given = None if graph.typed else graph.data.get(name)
+    return to_array(given) if given is not None and given.shape == (graph.num_stored_edges,) else None
+
+
+def _distance(graph: Graph, argument: int) -> str:
     """The arcs between an argument and its predicate."""
-    arcs = to_scipy_sparse_matrix(graph.edge_index, num_nodes=graph.num_nodes).tocsr()
-    steps = shortest_path(arcs, directed=False, unweighted=True, indices=argument)[to_array(graph.predicate)]
-    nearest = steps.min(initial=_FARTHEST)
+    arcs = csr_array((np.ones(graph.num_edges), graph.edge_index), shape=(graph.num_nodes,) * 2)
+    steps = shortest_path(arcs, directed=False, unweighted=True, indices=argument)
+    nearest = steps[to_array(graph.data.predicate)].min(initial=_FARTHEST)
     return f"{nearest:.0f}" if nearest < _FARTHEST else f"{_FARTHEST} or more"
 
 
-def _messages(case: Case, explanation: Explanation, graph: Any) -> dict[str, Array]:
+def _messages(case: Case, explanation: Explanation, graph: Graph) -> dict[str, Array]:
     """A column of facts about each message that can reach the output."""
     assert explanation.layer_edge_scores is not None
     layers, positions = to_array(explanation.reach).nonzero()
@@ -87,9 +97,9 @@ def _messages(case: Case, explanation: Explanation, graph: Any) -> dict[str, Arr
         to_array(explanation.edges)[positions],
         to_array(explanation.layer_edge_scores)[layers, positions] > 0,
     )
-    plain, nothing = not hasattr(graph, "edge_types"), np.zeros(len(edges), dtype=bool)
+    data, nothing = graph.data, np.zeros(len(edges), dtype=bool)
     senders = to_array(explanation.edge_index)[0, positions]
-    subject = to_array(graph.is_subject)[senders] if plain and "is_subject" in graph else nothing
+    subject = to_array(data.is_subject)[senders] if not graph.typed and "is_subject" in data else nothing
     return {
         "layer": layers + 1,
         "type": _types(case, graph, edges),
@@ -108,7 +118,7 @@ def _work(
     columns, examples, roles = [], [], _labels_roles(case)
     found = explain_all(case, indices, settings.method, progress, target=target)
     for index, explanation in zip(indices, found, strict=True):
-        graph = case.graph(index)
+        graph = case.structure(index)
         columns.append(own := _messages(case, explanation, graph))
         example = {
             "index": index,
@@ -118,19 +128,11 @@ def _work(
         }
         if roles:
             example["distance"] = _distance(graph, explanation.focus[0])
-        if (
-            not case.task.is_about_nodes
-            and (truth := graph.get("edge_truth")) is not None
-            and truth.dim() == 1
-            and truth.any()
-        ):
-            assert explanation.edge_scores is not None
-            chosen, gold = explanation.edge_scores > 0, truth.cpu().bool()
-            example |= {
-                "edges": int(chosen.sum()),
-                "gold": int(gold.sum()),
-                "found": int(gold[explanation.edges[chosen]].sum()),
-            }
+        truth = None if case.task.is_about_nodes else _on_edges(graph, "edge_truth")
+        if truth is not None and truth.any():
+            chosen = to_array(explanation.edges)[to_array(explanation.edge_scores) > 0]
+            gold = np.flatnonzero(truth)
+            example |= {"edges": len(chosen), "gold": len(gold), "found": int(np.isin(chosen, gold).sum())}
         examples.append(example)
     messages = pd.DataFrame({name: np.concatenate([own[name] for own in columns]) for name in columns[0]})
     return {

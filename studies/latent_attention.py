@@ -26,6 +26,8 @@ _PAIRS = (("trained", "untrained"), ("trained", "structure"), ("untrained", "str
 _KINDS = ("trained", "untrained", "structure")
 _RING_REACH = 2
 _DEEPEST_RING = 10
+_TYPICAL = ("node_feature", "edge_feature", "graph_feature", "edge_weight", "constant")
+"""The roles for which the data's typical value can stand in everywhere."""
 
 
 def _ratios(values: Array) -> Array:
@@ -75,6 +77,13 @@ def _ring(case: Case, settings: ContributionSettings) -> pd.DataFrame:
     depth, graph = trace.depth, trace.graph
     if graph.typed or not 0 < depth <= _DEEPEST_RING:
         raise GlassgraphError(f"it needs one type of node, and from 1 to {_DEEPEST_RING} layers.")
+    if graph.schema.holds_graph or graph.schema.numbers_nodes:
+        raise GlassgraphError("the model holds edges or nodes of its own, so it runs on no other graph.")
+    for (_, name), meaning in graph.schema.meanings.items():
+        if meaning.role not in _TYPICAL or meaning.rows not in ("node", "edge", "graph"):
+            raise GlassgraphError(f"the model reads `{name}`, and what that would be on a ring is not known.")
+    if graph.num_edges > graph.num_stored_edges:
+        raise GlassgraphError("the model builds its own edges.")
     size = 2 * _RING_REACH * depth + 3
     steps = np.minimum(np.arange(size), size - np.arange(size))
     near = np.stack([np.roll(steps <= _RING_REACH, node) for node in range(size)])
@@ -82,7 +91,7 @@ def _ring(case: Case, settings: ContributionSettings) -> pd.DataFrame:
         edge_index=torch.from_numpy(np.array(np.nonzero(near & ~np.eye(size, dtype=bool)))), num_nodes=size
     )
     for attribute in graph.attributes:
-        tensor = graph.tensor(attribute).cpu()
+        tensor = graph.tensor(attribute).cpu().to_dense()
         count = {"node": size, "edge": ring.num_edges, "graph": 1}[attribute.level]
         typical = tensor.mean(0, keepdim=True) if tensor.is_floating_point() else tensor[:1]
         ring[attribute.name] = typical.repeat_interleave(count, dim=0)

@@ -1,10 +1,9 @@
 """What studies need of a case. Each returns what is missing, or None."""
 
 from ..case import Case
+from ..engine.labels import labels_in
 from ..engine.trace import Trace
 from ..explainers import needs as method_needs
-
-_LABELS = {"link": ("edge_label",), "edge": ("edge_label", "y")}
 
 
 def trace_of(case: Case) -> Trace:
@@ -33,7 +32,7 @@ def messages(case: Case) -> str | None:
 def real_features(case: Case) -> str | None:
     trace = trace_of(case)
     if case.task.level == "link" or trace.graph.typed:
-        return "needs one type of node, and predictions for nodes or graphs"
+        return "needs one type of node, and predictions for nodes, edges or graphs"
     x = trace.graph.data.get("x")
     is_read = any(source.attribute.name == "x" for source in trace.columns[0])
     if not is_read or x.dim() != 2 or not x.is_floating_point():
@@ -44,7 +43,8 @@ def real_features(case: Case) -> str | None:
 def labels(case: Case) -> str | None:
     # A typed molecule has no label, though the data set's own may.
     graph = case.graph(case.default_index if case.task.is_about_nodes else 0)
-    names = _LABELS.get(case.task.level, ("y",))
-    if any(name in store for store in graph.stores for name in names):
+    level = case.task.level
+    if any(labels_in(store, level) is not None for store in graph.stores):
         return None
-    return f"needs labels: give the data `{names[0]}`"
+    name = "edge_label" if level in ("edge", "link") else "y"
+    return f"needs labels: give the data `{name}`, with a row for each {level}"

@@ -74,7 +74,8 @@ def _over(case: Case, settings: ScoreboardSettings) -> Over:
     trace = needs.trace_of(case).replayed
     data = trace.graph.data
     # Where every node has the same features, the model reads only the edges.
-    is_blank = not trace.graph.typed and "x" in data and bool((data.x == data.x[:1]).all())
+    features = [a.name for a in trace.graph.attributes if a.level == "node" and a.is_feature]
+    is_blank = not trace.graph.typed and features == ["x"] and bool((data.x == data.x[:1]).all())
     by_edges = not trace.columns[1]["node"] or ("edge_truth" in data and "node_truth" not in data)
     return settings.over or ("edges" if by_edges or (is_blank and trace.taps) else "nodes")
 
