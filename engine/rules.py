@@ -54,6 +54,12 @@ class Epsilon:
 
 @dataclass(frozen=True)
 class Gamma:
+    """The generalised gamma rule: the terms that have the sign of their sum count 1 + γ times.
+
+    The denominator is then at least as far from zero as the sum is. Favouring positive terms in a negative
+    sum would move it towards zero.
+    """
+
     gammas: tuple[float, ...]
     """By layer; the last also holds for everything after it."""
     epsilon: float
@@ -62,8 +68,9 @@ class Gamma:
 
     def share(self, relevance: Tensor, z: Tensor, magnitude: Tensor, layer: int) -> Shares:
         half = self.gammas[min(layer, len(self.gammas) - 1)] / 2
-        slope, absorbed = _stabilised(relevance, z.add(z + magnitude, alpha=half), self.epsilon)
-        return Shares(slope * (1 + half), slope * half, absorbed)
+        favour = torch.full_like(z, half).copysign_(z)
+        slope, absorbed = _stabilised(relevance, (z * (1 + half)).addcmul(magnitude, favour), self.epsilon)
+        return Shares(slope * (1 + half), slope * favour, absorbed)
 
 
 @dataclass(frozen=True)

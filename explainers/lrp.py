@@ -36,7 +36,9 @@ class RelevanceSettings(MethodSettings):
     rule: RuleName = "epsilon"
     epsilon: Stabiliser = 1e-9
     alpha: Alpha = 1.0
-    gamma: float = setting(0.25, ge=0, description="For gamma: how much positive terms are favoured.")
+    gamma: float = setting(
+        0.25, ge=0, description="For gamma: how much the terms that have their sum's sign are favoured."
+    )
     pooling: Literal["winner", "lp", "search"] = setting(
         "winner", description="How a maximum shares its relevance."
     )

@@ -77,7 +77,8 @@ def shares(terms, bias, rule, epsilon=0.0, gamma=0.25, alpha=1.0):
     if rule == "epsilon":
         return over(terms, z + epsilon * torch.where(z >= 0, 1, -1))
     if rule == "gamma":
-        return over(terms + gamma * positive, z + gamma * up)
+        favoured = torch.where((z >= 0)[:, :, None, None], positive, negative)
+        return over(terms + gamma * favoured, z + gamma * torch.where(z >= 0, up, down))
     weight_up = torch.where(down == 0, 1.0, alpha)[:, :, None, None]
     weight_down = torch.where(up == 0, 1.0, 1 - alpha)[:, :, None, None]
     return weight_up * over(positive, up) + weight_down * over(negative, down)
