@@ -3,7 +3,7 @@
 import re
 import secrets
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,14 +13,13 @@ from .. import bundle, gallery
 from ..case import Case
 from ..errors import GlassgraphError, unknown
 from ..intake import opening
+from ..intake.watching import Stamp, files_read, stamp
 from ..settings import read_settings
 
 # Opens first: its words are readable, and it needs neither the network nor a data folder.
 FIRST_CASE = "topics"
 MOST_PASSING = 8
 _HARD_TO_GUESS = re.compile(r".*-[0-9a-f]{16}")
-
-Stamp = list[tuple[int, int, int]]
 
 
 @dataclass
@@ -31,20 +30,29 @@ class Offer:
     at_hand: Callable[[], bool] = lambda: True
     case: Case | None = None
     _lock: threading.Lock = field(default_factory=threading.Lock)
-    _watched: list[Path] = field(default_factory=list)
-    _stamp: Stamp | None = None
+    _stamps: Mapping[Path, Stamp | None] = field(default_factory=dict)
 
     def open(self) -> Case:
         with self._lock:
-            # A file that is away for the moment leaves the case as it is.
-            if self.source is not None and (
-                self.case is None or _stamp(self._watched) not in (None, self._stamp)
-            ):
-                watched = opening.watched(self.source)
-                stamp = _stamp(watched)
-                self.case, self._watched, self._stamp = opening.load(self.source), watched, stamp
+            if self.source is not None and (self.case is None or self._is_outdated()):
+                self._load(self.source)
             assert self.case is not None
             return self.case
+
+    def _is_outdated(self) -> bool:
+        """A file that is away for the moment leaves the case as it is."""
+        now = {path: stamp(path) for path in self._stamps}
+        return all(now.values()) and now != self._stamps
+
+    def _load(self, source: str | Path) -> None:
+        stamps = {path: stamp(path) for path in opening.watched(source)}
+        if Path(source).suffix.lower() != ".py":
+            self.case, self._stamps = opening.load(source), stamps
+            return
+        # Only running a Python file shows which weights and data it reads.
+        with files_read() as read:
+            self.case = opening.load(source)
+        self._stamps = stamps | read
 
     @property
     def description(self) -> str:
@@ -61,12 +69,6 @@ class Offer:
         with suppress(GlassgraphError):
             return bundle.peek(recipe.folder if recipe else str(self.source))
         return None
-
-
-def _stamp(paths: list[Path]) -> Stamp | None:
-    with suppress(OSError):
-        return [(found.st_ino, found.st_mtime_ns, found.st_size) for found in map(Path.stat, paths)]
-    return None
 
 
 class OpenCases:
