@@ -9,6 +9,7 @@ from typing import Any
 import orjson
 from torch import Tensor
 
+from ..engine.graph import Level
 from ..explanation import Explanation, HeteroExplanation
 from ..studies.report import as_text
 from .directory import Directory
@@ -88,12 +89,13 @@ def _tables(subject: Subject, explanation: Explanation) -> dict[str, list[Row]]:
     ids, pairs = explanation.nodes.tolist(), explanation.edge_index.T.tolist()
     nodes = [_node(directory, node) for node in ids]
     edges = [_edge(directory, *edge) for edge in zip(explanation.edges.tolist(), pairs, strict=True)]
-    name_of, named = cache(directory.name), directory.case.edge_feature_names
-    edge_feature_names = dict(enumerate(named)) if isinstance(named, list | tuple) else {}
+    name_of, columns = cache(directory.name), cache(subject.case.feature_columns)
     symbol_of = directory.depiction.symbols.__getitem__ if directory.depiction else name_of
-    # The first node of a type stands for all of them, since they share their features' names.
-    first_of_type = [node - row["node"] for node, row in zip(ids, nodes, strict=True)]
-    feature_name = cache(directory.feature_name)
+    edge_types = [directory.locate_edge(max(edge, 0))[0] for edge in explanation.edges.tolist()]
+
+    def feature(level: Level, key: Any, column: int, score: float) -> Row:
+        names = columns(level, key)
+        return {"feature": column, "name": names[column] if column < len(names) else None, "score": score}
 
     def edge_name(pair: list[int]) -> str | None:
         source, target = map(name_of, pair)
@@ -110,18 +112,23 @@ def _tables(subject: Subject, explanation: Explanation) -> dict[str, list[Row]]:
                 edges, pairs, _listed(explanation.edge_scores, len(pairs)), strict=True
             )
         ],
+        "self_loop": [
+            {**row, "name": symbol_of(node), "score": score}
+            for row, node, score in zip(nodes, ids, _listed(explanation.self_scores, len(ids)), strict=True)
+            if score
+        ],
         "feature": [
-            {
-                **nodes[at],
-                "feature": feature,
-                "name": feature_name(first_of_type[at], feature),
-                "score": score,
-            }
-            for at, feature, score in _entries(explanation.feature_scores)
+            nodes[at] | feature("node", nodes[at].get("type"), column, score)
+            for at, column, score in _entries(explanation.feature_scores)
         ],
         "edge_feature": [
-            {**edges[at], "feature": feature, "name": edge_feature_names.get(feature), "score": score}
-            for at, feature, score in _entries(explanation.edge_feature_scores)
+            edges[at] | feature("edge", edge_types[at], column, score)
+            for at, column, score in _entries(explanation.edge_feature_scores)
+        ],
+        "graph_feature": [
+            feature("graph", None, column, score)
+            for column, score in enumerate(_listed(explanation.graph_feature_scores, 0))
+            if score is not None
         ],
     }
 
