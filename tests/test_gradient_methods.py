@@ -44,7 +44,8 @@ class OneRow(nn.Module):
 )
 def test_features_equal_captum(method, peer, options, layer, features):
     specimen = setup(layer, features=features)
-    ours = specimen.case().explain(NODE, method, target=TARGET)
+    steps = {"steps": 50} if method == "integrated_gradients" else {}
+    ours = specimen.case().explain(NODE, method, target=TARGET, **steps)
     theirs = peer(OneRow(specimen)).attribute(specimen.data.x[None], target=TARGET, **options)[0]
     assert theirs.any()
     close(on_nodes(ours, 24, "feature_scores"), theirs)
