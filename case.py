@@ -345,7 +345,7 @@ class Case:
         self,
         explanation: Explanation | HeteroExplanation,
         over: Over = "nodes",
-        removal: Removal = "mask",
+        removal: Removal | None = None,
         *,
         points: int = 41,
         seed: int = 0,
@@ -360,7 +360,7 @@ class Case:
         self,
         explanation: Explanation | HeteroExplanation,
         over: Over | None = None,
-        removal: Removal = "mask",
+        removal: Removal | None = None,
         *,
         seeds: int = 3,
     ) -> Verdict:

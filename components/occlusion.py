@@ -51,7 +51,7 @@ def _figure(service: Service, asks: list[Ask | None], over: Over, removal: Remov
         )
 
     alike = [ask if ask and is_alike(ask) else None for ask in asks]
-    hearing = Hearing(service.results, alike, over, removal, seeds=1)
+    hearing = Hearing(service.results, alike, over, removal, seeds=1, both_removals=False)
     judged = service.jobs.submit(hearing.task()).result()
     lines = [
         (pane_title(pane, asks), PANE_COLOURS[pane], verdict)

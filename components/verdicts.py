@@ -1,7 +1,6 @@
 """Under each pane, whether it can be believed; and one click away, the numbers."""
 
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any, Literal, get_args
 
 import dash_mantine_components as dmc
@@ -34,6 +33,7 @@ BASELINE_STYLES = {
 NUMBERS = JobPanel("judged")
 
 OwnItems = Literal["what it scores"]
+OwnRemoval = Literal["its own"]
 
 
 class Chosen(Sent):
@@ -42,9 +42,10 @@ class Chosen(Sent):
 
 def layout() -> html.Div:
     items = [*get_args(OwnItems), *get_args(Over)]
+    removals = [*get_args(OwnRemoval), *get_args(Removal)]
     choices = [
         small_select("judged-over", "Items to remove", 130, data=items, value=items[0]),
-        small_select("judged-removal", "Removal", 90, data=["mask", "delete"], value="mask"),
+        small_select("judged-removal", "Removal", 90, data=removals, value=removals[0]),
         note("Masking zeroes features or messages and keeps degrees. Deleting edits the graph."),
     ]
     body = html.Div([html.Div(choices, className="row"), NUMBERS.layout()], className="stack")
@@ -93,11 +94,18 @@ def connect(app: Dash, service: Service) -> None:
         gesture()
         return True, "Can this explanation be believed?", {"pane": ctx.triggered_id["judged"]}
 
-    def start(chosen: Chosen | None, over: Over | OwnItems, removal: Removal, painted: Painted) -> Started:
+    def start(
+        chosen: Chosen | None, over: Over | OwnItems, removal: Removal | OwnRemoval, painted: Painted
+    ) -> Started:
         asks = asks_for(service, painted)
         if chosen is None or (pane := chosen.pane) >= len(asks) or not asks[pane]:
             raise PreventUpdate
-        hearing = Hearing(service.results, asks, None if over == "what it scores" else over, removal)
+        hearing = Hearing(
+            service.results,
+            asks,
+            None if over == "what it scores" else over,
+            None if removal == "its own" else removal,
+        )
         job = service.jobs.submit(hearing.task())
         return Started(job, lambda judged: _numbers(pane, asks, judged[pane]), "Judging")
 
@@ -106,9 +114,9 @@ def connect(app: Dash, service: Service) -> None:
 
 
 def _so_far(service: Service, whole: Hearing) -> tuple[Judged, str | None]:
-    """The verdicts that are ready, and the job to wait for. The reruns of random methods come second."""
+    """The verdicts that are ready, and the job to wait for."""
     judged: Judged = {}
-    for hearing in [replace(whole, seeds=1)] * whole.reruns + [whole]:
+    for hearing in whole.stages:
         job = service.jobs.submit(hearing.task())
         progress = job.wait(0.02 if judged else PATIENCE_SECONDS)
         if not progress.finished:
@@ -134,6 +142,8 @@ def _line(pane: int, asks: list[Ask | None], verdict: Verdict | str | None) -> h
     if not isinstance(verdict, Verdict):
         return note(f"No verdict. {verdict}" if verdict else "Judging…")
     words = [verdict.headline, *(check.words for check in verdict.checks if not check.passed)]
+    if verdict.disagreement:
+        words.append(verdict.disagreement)
     if verdict.agreement:
         other = min(verdict.agreement, key=verdict.agreement.__getitem__)
         rho = verdict.agreement[other]
@@ -166,7 +176,10 @@ def _numbers(pane: int, asks: list[Ask | None], verdict: Verdict | str) -> Any:
         )
         for baseline, by_curve in verdict.against.items()
     ]
-    facts = [check.words for check in verdict.checks] + [
+    facts = [check.words for check in verdict.checks]
+    if (opposite := verdict.other) and not opposite.undecided:
+        facts.append(verdict.disagreement or f"With {opposite.how}, it also {opposite.result}.")
+    facts += [
         f"Rank agreement with {pane_title(other, asks)}: ρ {rho:.2f}.".replace("ρ -", "ρ −")
         for other, rho in verdict.agreement.items()
     ]
@@ -207,7 +220,9 @@ def curves_figure(lines: list[tuple[str, str, Verdict]], kind: str, subject: Sub
         "mode": "lines",
         "x": (first.deleted if deletes else first.inserted).tolist(),
     }
-    output = "logit" if subject.case.is_classification else subject.case.unit or "output"
+    output = subject.case.task.output_noun
+    if not subject.case.task.has_probabilities:
+        output = subject.case.unit or output
     return figure(
         [
             common | {"name": plain(name), "y": outputs.tolist(), "line": style}

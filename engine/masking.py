@@ -1,6 +1,6 @@
 """Scales nodes' features, edges' messages or feature columns, and leaves degrees as they are."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import Any, Literal
 
@@ -12,6 +12,7 @@ from .algebra import scatter_sum
 from .arrays import Array, rows_of, to_array, to_tensor, with_rows
 from .copies import side_by_side
 from .field import Field
+from .graph import Level
 from .plan import Step
 from .program import Feed, scaling
 from .taps import Source
@@ -43,9 +44,16 @@ class Masker:
         edges: Tensor | None = None,
         features: Tensor | None = None,
         messages: Tensor | None = None,
+        graph_features: Tensor | None = None,
+        zeroed: Collection[Level] = (),
     ) -> Tensor:
+        """All features of the `zeroed` levels are masked."""
         program, inputs = self.program, None
-        overrides: dict[Step, Callable[..., Tensor]] = {}
+        overrides: dict[Step, Callable[..., Tensor]] = {
+            step: torch.zeros_like
+            for step in (program.plan.input_gates if zeroed else ())
+            if step.value.site.attribute.level in zeroed
+        }
         if nodes is not None:
             for step in program.plan.input_gates:
                 if step.value.site.attribute.level == "node":
@@ -60,9 +68,13 @@ class Masker:
                 overrides[step] = scaling(
                     step, factors[step.value.depth - 1].index_select(0, self._position(step))
                 )
-        if features is not None:
-            inputs = [self._without_columns(feed, features, overrides) for feed in program.feeds]
-        if nodes is None and features is None:
+        if features is not None or graph_features is not None:
+            masks = {"node": features, "graph": graph_features}
+            inputs = [
+                self._without_columns(feed, masks.get(feed.source.attribute.level), overrides)
+                for feed in program.feeds
+            ]
+        if nodes is None and inputs is None and not zeroed:
             return program.resume(self._unmasked, 0, overrides)
         return program.run(inputs, overrides)
 
@@ -94,9 +106,9 @@ class Masker:
         return columns
 
     def _without_columns(
-        self, feed: Feed, mask: Tensor, overrides: dict[Step, Callable[..., Tensor]]
+        self, feed: Feed, mask: Tensor | None, overrides: dict[Step, Callable[..., Tensor]]
     ) -> Tensor:
-        if feed.source.attribute.level != "node":
+        if mask is None:
             return feed.tensor
         columns = to_tensor(self._columns(feed), self.field.device)
         factors = mask.index_select(0, columns)
@@ -116,11 +128,11 @@ class Masker:
         overrides |= {step: project for step in self.program.plan.steps if step.operands[0] == feed.slot}
         return feed.tensor * factors
 
-    def used_columns(self) -> Array:
+    def used_columns(self, level: Level = "node") -> Array:
         """The feature columns that are not zero throughout the field."""
-        used = np.zeros(self.field.trace.columns[1]["node"], dtype=bool)
+        used = np.zeros(self.field.trace.columns[1][level], dtype=bool)
         for feed in self.program.feeds:
-            if feed.source.attribute.level == "node" and len(feed.tensor):
+            if feed.source.attribute.level == level and len(feed.tensor):
                 columns, values = self._columns(feed), to_array(feed.tensor)
                 if feed.entry_rows is None:
                     columns = columns[values.reshape(len(values), len(columns), -1).any(axis=(0, 2))]

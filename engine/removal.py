@@ -46,9 +46,12 @@ class Items:
         elif over == "nodes":
             self.of_element, self.count = np.arange(len(field.nodes)), len(field.nodes)
         else:
-            self.columns = self._masker.used_columns()
-            self.of_element = np.zeros(field.trace.columns[1]["node"], dtype=np.int64)
-            self.of_element[self.columns], self.count = np.arange(len(self.columns)), len(self.columns)
+            # The features of the whole graph follow those of the nodes.
+            self._widths = [field.trace.columns[1][level] for level in ("node", "graph")]
+            self.columns, self.graph_columns = self._masker.used_columns(), self._masker.used_columns("graph")
+            used = np.concatenate([self.columns, self._widths[0] + self.graph_columns])
+            self.of_element = np.zeros(sum(self._widths), dtype=np.int64)
+            self.of_element[used], self.count = np.arange(len(used)), len(used)
 
     def require_affordable(self, runs: int, remedy: str) -> None:
         require_affordable(self.field, self._masker.program, runs, remedy)
@@ -82,9 +85,11 @@ class Items:
 
     @torch.inference_mode()
     def _masked(self, masks: Array) -> Array:
-        field = self.field
-        outputs = self._masker.outputs(**{self.over: torch.from_numpy(masks).to(field.device, field.dtype)})
-        return to_array(outputs)[:, 0]
+        factors = torch.from_numpy(masks).to(self.field.device, self.field.dtype)
+        named: dict[str, torch.Tensor] = {self.over: factors}
+        if self.over == "features" and self._widths[1]:
+            named["features"], named["graph_features"] = factors.tensor_split(self._widths[:1], dim=1)
+        return to_array(self._masker.outputs(**named))[:, 0]
 
     def _deleted(self, editor: Deleter, masks: Array) -> Array:
         if self.over == "nodes":
@@ -94,7 +99,13 @@ class Items:
     def scores(self, values: Array) -> Scores:
         """A value for each item, as scores. Both directions of a paired edge carry the pair's value."""
         if self.over == "features":
-            return Scores(feature_scores=on_explained_node(self.field, self.columns, values))
+            scores, (of_nodes, of_graph) = Scores(), np.split(values, [len(self.columns)])
+            if self._widths[0]:
+                scores.feature_scores = on_explained_node(self.field, self.columns, of_nodes)
+            if self._widths[1]:
+                scores.graph_feature_scores = np.zeros((1, self._widths[1]))
+                scores.graph_feature_scores[0, self.graph_columns] = of_graph
+            return scores
         if self.over == "nodes":
             return Scores(node_scores=values, field=self.field)
         return Scores(edge_scores=values[self.of_element], field=self.field)
@@ -104,5 +115,6 @@ def _require(field: Field, over: Over, removal: Removal) -> None:
     trace = field.trace
     if over == "edges" and removal == "mask" and not trace.taps:
         raise GlassgraphError(f'Edges cannot be masked: {trace.why_no_messages}. Use removal="delete".')
-    if over != "edges" and not trace.columns[1]["node"] and (over == "features" or removal == "mask"):
+    maskable = trace.columns[1]["node"] or (over == "features" and trace.columns[1]["graph"])
+    if over != "edges" and not maskable and (over == "features" or removal == "mask"):
         raise GlassgraphError('The model reads no node features that could be masked. Use over="edges".')

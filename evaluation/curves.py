@@ -6,10 +6,12 @@ from functools import cached_property
 from typing import get_args
 
 import numpy as np
+import torch
 
 from ..engine.arrays import Array, to_array
 from ..engine.field import Field
-from ..engine.masking import Over
+from ..engine.graph import Level
+from ..engine.masking import Masker, Over
 from ..engine.removal import Items, Removal
 from ..errors import GlassgraphError, unknown
 from ..explainers import METHODS
@@ -48,14 +50,17 @@ class Sweeps:
 class Trial:
     """The items of one prediction, on which any number of rankings are tried in the same way."""
 
-    def __init__(self, field: Field, over: Over, removal: Removal, points: int, seed: int) -> None:
+    def __init__(
+        self, field: Field, over: Over, removal: Removal, points: int, seed: int, graph_features: bool = True
+    ) -> None:
+        """Without `graph_features`, the features of the whole graph stay in place and are not ranked."""
         for what, given, kind in (("over", over, Over), ("removal", removal, Removal)):
             if given not in get_args(kind):
                 raise unknown(f"`{what}`", given, get_args(kind))
         self.items = items = Items(field, over, removal)
         # Deleting brings in the field's rim, through its degrees. Few methods score the rim, so ranking it
         # would let each of them beat a random order merely by knowing where the field ends.
-        self.ranked = np.arange(items.count)
+        self.ranked = np.arange(items.count if over != "features" or graph_features else len(items.columns))
         if items.field is not field:
             self.ranked = np.unique(
                 items.of_element[np.isin(getattr(items.field, over), getattr(field, over))]
@@ -64,7 +69,7 @@ class Trial:
         steps = np.linspace(0, self.count, min(points, self.count + 1))
         self.removed = np.unique(steps.round().astype(np.int64))
         self.fractions = self.removed / max(self.count, 1)
-        self._seed = seed
+        self.removal, self._seed, self._ranks_graph_features = removal, seed, graph_features
         self._ties = np.random.default_rng(seed).random(self.count)
 
     def outputs(self, copies: int, kept: Callable[[slice], Array]) -> Array:
@@ -95,8 +100,34 @@ class Trial:
 
     @cached_property
     def sense(self) -> float:
-        """−1 for a regression whose items lower it: there, what lowers it most is what matters most."""
-        return -1.0 if not self.field.context.binding.classifies and self.ends[0] < self.ends[1] else 1.0
+        """−1 where the items lower a value or an absent label: what lowers it most then matters most."""
+        task = self.field.task
+        may_fall = not task.picks_class and (not task.has_probabilities or self.ends[0] < 0)
+        return -1.0 if may_fall and self.ends[0] < self.ends[1] else 1.0
+
+    @cached_property
+    def rest(self) -> dict[str, float]:
+        """What each kind of input that the items do not cover adds to the output, once they are gone."""
+        field, over, deletes = self.field, self.items.over, self.removal == "delete"
+        loses_edges = over == "edges" or (over == "nodes" and deletes)
+        covered: dict[Level, bool] = {
+            "graph": over == "features" and self._ranks_graph_features,
+            # An explained edge or link cannot be deleted, so its features stay.
+            "edge": loses_edges and deletes and field.task.level in ("node", "graph"),
+            # Where no message can be masked, the nodes' own part cannot be told from their neighbours'.
+            "node": over != "edges" or not field.trace.taps,
+        }
+        others = [level for level in covered if not covered[level] and field.trace.columns[1][level]]
+        if not others:
+            return {}
+        masker, gone = Masker(field), [level for level in covered if covered[level]]
+        edges = field.direction.new_zeros(len(field.edges)) if loses_edges else None
+        with torch.inference_mode():
+            outputs = [
+                float(field.explained(masker.run(edges=edges, zeroed=gone + others[:count])))
+                for count in range(len(others) + 1)
+            ]
+        return {f"{level} features": outputs[at] - outputs[at + 1] for at, level in enumerate(others)}
 
     def importance(self, explanation: Explanation) -> Array:
         """A number for each item: the higher, the more it speaks for the prediction."""
@@ -150,19 +181,38 @@ class Trial:
         )
 
 
+def trial_key(
+    field: Field, explanation: Explanation, over: Over | None, removal: Removal | None
+) -> tuple[Over, Removal, bool]:
+    """The items, their removal, and whether graph features are ranked: by default the explanation's own."""
+    over = over or _own_items(explanation, field)
+    trace = field.trace
+    can_mask = {"nodes": trace.columns[1]["node"], "edges": trace.taps}.get(over, True)
+    removal = removal or own_removal(explanation) or ("mask" if can_mask else "delete")
+    return over, removal, over == "features" and explanation.graph_feature_scores is not None
+
+
+def own_removal(explanation: Explanation) -> Removal | None:
+    """How the method took items away, if it did."""
+    removal: Removal | None = explanation.settings.get("removal")
+    return removal if removal in get_args(Removal) else None
+
+
+def _own_items(explanation: Explanation, field: Field) -> Over:
+    """What it scores, and what the model lets one mask."""
+    if explanation.node_scores is not None:
+        can_remove = field.trace.columns[1]["node"] or own_removal(explanation) == "delete"
+        return "nodes" if can_remove or not field.trace.taps else "edges"
+    return "edges" if explanation.edge_scores is not None else "features"
+
+
 def deletion_curve(
-    field: Field, explanation: Explanation, over: Over, removal: Removal, points: int, seed: int
+    field: Field, explanation: Explanation, over: Over, removal: Removal | None, points: int, seed: int
 ) -> Curve:
-    trial = Trial(field, over, removal, points, seed)
+    over, removal, graph_features = trial_key(field, explanation, over, removal)
+    trial = Trial(field, over, removal, points, seed, graph_features)
     [outputs] = trial.deletions(trial.ranks(trial.importance(explanation))[None])
     return Curve(over, removal, trial.removed, trial.fractions, outputs)
-
-
-def own_items(explanation: Explanation, field: Field) -> Over:
-    """What an explanation is best judged on: what it scores, and what the model lets one mask."""
-    if explanation.node_scores is not None:
-        return "nodes" if field.trace.columns[1]["node"] else "edges"
-    return "edges" if explanation.edge_scores is not None else "features"
 
 
 def local_ids(field: Field) -> tuple[Array, Array]:
@@ -175,9 +225,14 @@ def _item_scores(items: Items, explanation: Explanation) -> Array:
     """A node that is not listed scores zero. Edges rank nodes, and nodes edges, if need be."""
     field = items.field
     if items.over == "features":
-        if explanation.feature_scores is None:
+        of_nodes, of_graph = explanation.feature_scores, explanation.graph_feature_scores
+        if of_nodes is None and of_graph is None:
             raise GlassgraphError(f'{explanation.method} scores no features. Use over="nodes" or "edges".')
-        per_column: Array = to_array(explanation.feature_scores.to_dense().sum(0))[items.columns]
+        per_column, first = np.zeros(items.count), len(items.columns)
+        if of_nodes is not None:
+            per_column[:first] = to_array(of_nodes.to_dense().sum(0))[items.columns]
+        if of_graph is not None:
+            per_column[first:] = to_array(of_graph)[items.graph_columns]
         return per_column
     node_ids, edge_ids = local_ids(field)
 

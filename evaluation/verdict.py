@@ -4,20 +4,21 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import combinations
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import torch
 
 from ..engine.arrays import Array
-from ..engine.field import Progress
+from ..engine.field import Field, Progress
 from ..engine.masking import Over
 from ..engine.removal import Removal
 from ..errors import GlassgraphError
 from ..explainers import METHODS
 from ..explanation import Explanation, HeteroExplanation
-from .curves import Sweeps, Trial, own_items
+from . import checks
+from .checks import Check
+from .curves import Sweeps, Trial, own_removal, trial_key
 from .ranks import rank_correlation
 
 if TYPE_CHECKING:
@@ -33,10 +34,11 @@ LUCK = 0.05
 """A ranking beats random if at most this share of random orders do better."""
 TIE = 0.01
 """Two areas tie when they differ by less than this share of the range that the curves span."""
-LEAST_FIT, MOST_INCOMPLETENESS, LEAST_SEED_AGREEMENT = 0.7, 0.05, 0.7
 SEED_STEP = 1000
 """Between reruns. Some methods use several consecutive seeds in one run."""
 _FEWEST_ITEMS = 4
+_MOST_UNASKED_WORK = 300_000_000
+"""Deleting only for comparison may compute this many numbers, which takes a second or so."""
 _CURVES = {"deletion": [1.0, 0.0], "insertion": [0.0, 1.0], "both": [0.5, 0.5]}
 
 
@@ -47,16 +49,6 @@ class Comparison:
     """The mean distance between the two curves, in the output's unit. Positive is better."""
     outdone_by: int | None = None
     """How many of the random orders do better."""
-
-
-@dataclass(frozen=True)
-class Check:
-    """One of a method's own grounds for trust."""
-
-    name: Literal["fit", "completeness", "seeds"]
-    value: float
-    passed: bool
-    words: str
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,7 +66,7 @@ class Verdict:
     """The explained output for "method", "random" (the mean of the orders) and "structure"."""
     insertion: dict[str, Array]
     rises: bool
-    """Whether deletion should raise the output: true of a regression that its items lower."""
+    """Whether deletion should raise the output: true of a value or an absent label that its items lower."""
     against: dict[str, dict[str, Comparison]]
     """By baseline, and then by "deletion", "insertion" or "both"."""
     undecided: str | None
@@ -82,15 +74,20 @@ class Verdict:
     checks: tuple[Check, ...] = ()
     agreement: dict[int, float] = field(default_factory=dict)
     """Spearman's ρ with each other explanation that was judged with it, by position."""
+    other: "Verdict | None" = None
+    """The same items under the other removal, where that was tried."""
+
+    @property
+    def outcomes(self) -> dict[str, Outcome]:
+        return {baseline: by_curve["both"].outcome for baseline, by_curve in self.against.items()}
 
     @property
     def grade(self) -> Grade:
-        outcomes = {baseline: by_curve["both"].outcome for baseline, by_curve in self.against.items()}
         if self.undecided:
             return "undecided"
-        if outcomes["random"] != "beats":
+        if self.outcomes["random"] != "beats":
             return "unfaithful"
-        is_sound = set(outcomes.values()) == {"beats"} and all(check.passed for check in self.checks)
+        is_sound = set(self.outcomes.values()) == {"beats"} and all(check.passed for check in self.checks)
         return "faithful" if is_sound else "doubtful"
 
     @property
@@ -100,18 +97,35 @@ class Verdict:
         )
 
     @property
-    def headline(self) -> str:
-        if self.undecided:
-            return f"Cannot be judged: {self.undecided}."
-        random, *rest = (by_curve["both"].outcome for by_curve in self.against.values())
+    def result(self) -> str:
+        """Such as "beats random, but loses to structure"."""
+        random, *rest = self.outcomes.values()
         words = f"{random} random"
         if rest:
             joint = ", but" if (random == "beats") != (rest[0] == "beats") else " and"
             words += " and structure" if rest[0] == random else f"{joint} {rest[0]} structure"
-        return f"{words.capitalize()} ({self.how})."
+        return words
+
+    @property
+    def headline(self) -> str:
+        if self.undecided:
+            return f"Cannot be judged: {self.undecided}."
+        return f"{self.result.capitalize()} ({self.how})."
+
+    @property
+    def disagreement(self) -> str | None:
+        """A sentence, if the other removal changes which baselines are beaten."""
+        other = self.other
+        if other is None or other.undecided:
+            return None
+        pairs = zip(self.outcomes.values(), other.outcomes.values(), strict=True)
+        if all((own == "beats") == (theirs == "beats") for own, theirs in pairs):
+            return None
+        return f"The two removals disagree: with {other.how}, it {other.result}."
 
     def __str__(self) -> str:
-        return " ".join([self.headline, *(check.words for check in self.checks)])
+        words = [self.headline, self.disagreement, *(check.words for check in self.checks)]
+        return " ".join(filter(None, words))
 
     def __repr__(self) -> str:
         return f"Verdict({self.method}: {self})"
@@ -121,32 +135,63 @@ def verdicts(
     case: "Case",
     explanations: Sequence[Explanation | HeteroExplanation],
     over: Over | None = None,
-    removal: Removal = "mask",
+    removal: Removal | None = None,
     *,
     seeds: int = 3,
+    both_removals: bool | None = None,
     progress: Progress | None = None,
 ) -> list[Verdict]:
     """A verdict for each. Explanations of one prediction share their baselines, and are compared.
 
-    Each is judged on what it scores, unless `over` says otherwise. A random method is run on `seeds` seeds.
+    Each is judged on what it scores and by its own removal, unless `over` or `removal` says otherwise. A
+    random method is run on `seeds` seeds. The other removal is tried too if `both_removals`: by default for
+    the methods that have a removal, since deleting takes many times as long as the others do.
     """
     flats = [given.flat for given in explanations]
     courts: dict[tuple[Any, ...], _Court] = {}
     found: list[Verdict] = []
+
+    def court_for(
+        view: Field, explanation: Explanation, over: Over | None, removal: Removal | None
+    ) -> _Court:
+        items, removal, graph_features = trial_key(view, explanation, over, removal)
+        if (key := (_question(explanation), items, removal, graph_features)) not in courts:
+            try:
+                courts[key] = _Court(Trial(view, items, removal, POINTS, 0, graph_features))
+            except GlassgraphError:
+                if over or items != "nodes" or explanation.edge_scores is None:
+                    raise
+                # A model that divides by its features' norm cannot do without them, but can without edges.
+                return court_for(view, explanation, "edges", removal)
+        return courts[key]
+
     with torch.inference_mode(False):
         for position, explanation in enumerate(flats):
             question = _question(explanation)
             view = case.field(*question, perturbed=True)
             if progress:
                 view.progress = lambda _: progress(len(found) / len(flats))
-            items = over or own_items(explanation, view)
-            if (question, items) not in courts:
-                courts[question, items] = _Court(Trial(view, items, removal, POINTS, 0), removal)
-            court = courts[question, items]
+            court = court_for(view, explanation, over, removal)
             verdict = court.judge(explanation, _reruns(case, explanation, seeds, view.progress))
+            wants_both = own_removal(explanation) is not None if both_removals is None else both_removals
+            if wants_both and (opposite := _other_removal(view, verdict)):
+                # The model may allow only one of the two.
+                with suppress(GlassgraphError):
+                    other = court_for(view, explanation, verdict.over, opposite).judge(explanation, [])
+                    verdict = replace(verdict, other=other)
             others = {at: e for at, e in enumerate(flats) if at != position and _question(e) == question}
             found.append(replace(verdict, agreement=court.agreement(explanation, others)))
     return found
+
+
+def _other_removal(view: Field, verdict: Verdict) -> Removal | None:
+    """None where there is nothing to compare, or deleting would keep the user waiting."""
+    if verdict.undecided or verdict.over == "features":
+        return None
+    if verdict.removal == "delete":
+        return "mask"
+    each_run = view.program().size + len(view.nodes) * view.trace.columns[1]["node"]
+    return "delete" if RANDOM_ORDERS["delete"] * POINTS * each_run <= _MOST_UNASKED_WORK else None
 
 
 def reseeded(settings: dict[str, Any], run: int) -> dict[str, Any]:
@@ -180,9 +225,9 @@ def _reruns(case: "Case", explanation: Explanation, seeds: int, progress: Progre
 class _Court:
     """A trial with its two baselines."""
 
-    def __init__(self, trial: Trial, removal: Removal) -> None:
-        self.trial, self.removal = trial, removal
-        self.baselines = {"random": trial.random_sweeps(RANDOM_ORDERS[removal])}
+    def __init__(self, trial: Trial) -> None:
+        self.trial = trial
+        self.baselines = {"random": trial.random_sweeps(RANDOM_ORDERS[trial.removal])}
         if (structure := trial.structure()) is not None:
             self.baselines["structure"] = trial.sweeps(trial.ranks(structure)[None])
 
@@ -198,17 +243,20 @@ class _Court:
             undecided = f"with {count} to rank, no order can be told from luck"
         elif span <= 1e-5 * np.abs(trial.ends).max():
             undecided = f"the output does not move when {over} are removed"
+        elif not np.isfinite(importance).all():
+            undecided = "some of its scores are NaN or infinite"
         elif not np.ptp(importance):
             undecided = f"it gives all {over} the same score"
-        checks = _own_checks(explanation)
-        if reruns:
-            checks += _seed_check([importance, *map(trial.importance, reruns)])
+        found = checks.fit(explanation) + checks.completeness(explanation, over)
+        if not undecided:
+            found += checks.seeds([importance, *map(trial.importance, reruns)])
+        found += checks.coverage(over, span, trial.rest)
         return Verdict(
             explanation.method,
             over,
-            self.removal,
+            trial.removal,
             trial.count,
-            RANDOM_ORDERS[self.removal],
+            RANDOM_ORDERS[trial.removal],
             trial.fractions,
             1 - trial.fractions[::-1],
             {name: sweeps.deletion.mean(0) for name, sweeps in everything.items()},
@@ -219,7 +267,7 @@ class _Court:
                 for name, baseline in self.baselines.items()
             },
             undecided,
-            tuple(checks),
+            tuple(found),
         )
 
     def agreement(self, explanation: Explanation, others: dict[int, Explanation]) -> dict[int, float]:
@@ -246,32 +294,3 @@ def _compare(own: Sweeps, baseline: Sweeps, margin: float) -> dict[str, Comparis
             outcome = "loses to"
         comparisons[curve] = Comparison(outcome, gain, better if len(gains) > 1 else None)
     return comparisons
-
-
-def _own_checks(explanation: Explanation) -> list[Check]:
-    details, checks = explanation.details, []
-    if "r2" in details:
-        fit = details["r2"]
-        quality = "well" if fit >= LEAST_FIT else "poorly"
-        checks.append(Check("fit", fit, fit >= LEAST_FIT, f"Its linear model fits {quality} (R² {fit:.2f})."))
-    if "completeness_error" in details:
-        change = abs(explanation.output - details["baseline_output"])
-        miss = abs(details["completeness_error"]) / max(change, 1e-4 * abs(explanation.output), 1e-12)
-        passed = miss <= MOST_INCOMPLETENESS
-        words = (
-            f"Its scores add up to the output's change, within {max(miss, 0.001):.1%}."
-            if passed
-            else f"Its scores miss the output's change by {miss:.0%}: raise `steps`."
-        )
-        checks.append(Check("completeness", miss, passed, words))
-    return checks
-
-
-def _seed_check(runs: list[Array]) -> list[Check]:
-    correlations = [rank_correlation(*pair) for pair in combinations(runs, 2)]
-    if np.isnan(correlations).all():
-        return []
-    mean = float(np.nanmean(correlations))
-    passed = mean >= LEAST_SEED_AGREEMENT
-    words = f"{len(runs)} seeds {'agree' if passed else 'disagree'} on the order (ρ {mean:.2f})."
-    return [Check("seeds", mean, passed, words)]

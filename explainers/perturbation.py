@@ -18,7 +18,8 @@ _agnostic = partial(register, agnostic=True)
 
 class RemovalSettings(MethodSettings):
     over: Annotated[
-        Over, setting(description="What is taken away. A feature goes from every node at once.")
+        Over,
+        setting(description="What is taken away. A feature goes from every node at once, or from the graph."),
     ] = "nodes"
     removal: Annotated[
         Removal,

@@ -25,18 +25,29 @@ class Hearing:
     results: Results
     asks: Sequence[Ask | None]
     over: Over | None = None
-    removal: Removal = "mask"
+    removal: Removal | None = None
+    """With None, as with `over`, each pane has its own."""
     seeds: int = SEEDS
+    both_removals: bool = True
 
     @property
     def reruns(self) -> bool:
         return self.seeds > 1 and any(ask and is_seeded(ask.method) for ask in self.asks)
 
     @property
+    def stages(self) -> list["Hearing"]:
+        """Itself, after a quicker one where reruns, or deletions that no pane asks for, would hold it up."""
+        deletes = any(ask and ask.settings.get("removal") == "delete" for ask in self.asks)
+        if self.reruns or not deletes:
+            return [replace(self, seeds=1, both_removals=False), self]
+        return [self]
+
+    @property
     def key(self) -> str:
         panes = [ask and ask.key() for ask in self.asks]
         seeds = self.seeds if self.reruns else 1
-        return cache_key("", "verdicts", panes=panes, over=self.over, removal=self.removal, seeds=seeds)
+        choices = {"over": self.over, "removal": self.removal, "both_removals": self.both_removals}
+        return cache_key("", "verdicts", panes=panes, seeds=seeds, **choices)
 
     def task(self) -> Task[Judged]:
         cache = self.results.cache
@@ -59,7 +70,15 @@ class Hearing:
         try:
             explanations = [self.results.explanation(ask, report) for ask in asks.values()]
             case = asks[panes[0]].subject.case
-            found = verdicts(case, explanations, self.over, self.removal, seeds=self.seeds, progress=report)
+            found = verdicts(
+                case,
+                explanations,
+                self.over,
+                self.removal,
+                seeds=self.seeds,
+                both_removals=self.both_removals,
+                progress=report,
+            )
         except GlassgraphError as error:
             if len(asks) == 1:
                 return {panes[0]: str(error)}
