@@ -71,6 +71,11 @@ class Deleter:
         return len(self.nodes) * self.field.trace.columns[1]["node"]
 
     @property
+    def is_local(self) -> bool:
+        """Whether a copy costs only a region around the field, and not the whole graph."""
+        return self.editor is not self._whole_editor
+
+    @property
     def _whole(self) -> GraphEditor:
         self._whole_editor = self._whole_editor or GraphEditor.whole(
             self.graph, self._place.member, self._pinned

@@ -37,6 +37,9 @@ from .schema import Schema
 
 _FREE = RESHAPES | COPIES | PERMUTES | BLANKS | LOOKALIKES | {"cat", "expand", "repeat", "stack"}
 _VIEWS = RESHAPES | {"alias", "expand"}
+_PARTS_OF_MATRIX = frozenset(
+    "_indices _values ccol_indices col_indices crow_indices indices row_indices values".split()
+)
 _COMPARISONS = frozenset({"eq", "ge", "gt", "le", "lt", "ne"})
 # These work on each row of their first operand alone.
 _BY_ROW = frozenset(
@@ -104,23 +107,25 @@ def prove(single: Journal, double: Journal, schema: Schema) -> Proof:
         raise Crossing("the model reads the size of its input")
     walk = _Walk(single, double, schema)
     for entry, twin in _paired(single.entries, double.entries):
-        walk.step(entry, twin)
+        walk.step(entry, twin) if twin else walk.convert(entry)
     if any(symbol in walk.rows for symbol in single.exits):
         raise Crossing("the model takes numbers out of PyTorch")
     return Proof(max(walk.hops.values(), default=0))
 
 
-def _paired(entries: list[Entry], twins: list[Entry]) -> Iterator[tuple[Entry, Entry]]:
+def _paired(entries: list[Entry], twins: list[Entry]) -> Iterator[tuple[Entry, Entry | None]]:
     """Passes over the views that only one of the runs has, where one of its axes has length one."""
-    one, two = deque(entries), deque(twins)
+    one, two = deque(entries), deque(twin for twin in twins if not twin.in_edge_utility)
     while one and two:
-        if one[0].name == two[0].name:
+        if one[0].in_edge_utility:
+            yield one.popleft(), None
+        elif one[0].name == two[0].name:
             yield one.popleft(), two.popleft()
         elif (ahead := next((run for run in (one, two) if run[0].name in _VIEWS), None)) is not None:
             ahead.popleft()
         else:
             raise Crossing("the model reads the size of its input")
-    if any(entry.name not in _VIEWS for entry in one + two):
+    if any(entry.name not in _VIEWS and not entry.in_edge_utility for entry in one + two):
         raise Crossing("the model reads the size of its input")
 
 
@@ -136,6 +141,7 @@ class _Walk:
         self._matrices: set[Symbol] = set()
         self._twins: dict[Symbol, Symbol] = {}
         self._graph_ids: set[Symbol] = set()
+        self._converted: set[Symbol] = set()
         lengths = {
             level: {each[level] for each in double.counts if level in each} for level in ("node", "edge")
         }
@@ -156,6 +162,7 @@ class _Walk:
                 self._matrices.add(symbol)
             elif meaning and meaning.is_feature:
                 self._features.add(symbol)
+        self._node_counts = lengths["node"]
         self._follows_ids = bool(schema.named("node_ids", "edge_ids"))
 
     def _meet(self, symbol: Symbol, twin: Symbol) -> None:
@@ -169,6 +176,15 @@ class _Walk:
         self._twins[symbol] = twin
         if grown:
             self.rows[symbol] = grown
+        if symbol in self._converted and len(grown) > 1:
+            self._matrices.add(symbol)
+        elif symbol in self._converted and grown and symbol.is_index:
+            self._ids[symbol] = self._node_counts
+
+    def convert(self, entry: Entry) -> None:
+        """For a step that puts edges in another form. What comes out holds ids, or is a matrix."""
+        self._converted.update(entry.results)
+        self._count_hops(entry)
 
     def step(self, entry: Entry, twin: Entry) -> None:
         if len(entry.results) != len(twin.results):
@@ -177,7 +193,9 @@ class _Walk:
             [*entry.operands, *entry.results], [*twin.operands, *twin.results], strict=False
         ):
             self._meet(symbol, other)
-        if not self._reads_count(entry) and any(s in self.rows for s in (*entry.operands, *entry.results)):
+        if entry.name in _PARTS_OF_MATRIX and entry.operands[0] in self._matrices:
+            self.convert(entry)
+        elif not self._reads_count(entry) and any(s in self.rows for s in (*entry.operands, *entry.results)):
             if not self._keeps_apart(entry, twin):
                 raise Crossing(f"`{entry.name}` may mix them")
             self._pass_on(entry)
@@ -225,6 +243,9 @@ class _Walk:
         if name == "nonzero":
             return len(first.shape) == 1
         own = rows.get(first, set())
+        if name == "mkldnn_rnn_layer":
+            # Its input is steps × sequences × channels.
+            return own == {1}
         if any(operand in rows for operand in operands[1:]) or not own:
             return False
         if entry.axes is not None:
@@ -269,6 +290,11 @@ class _Walk:
                 self._ids[result] = combine(*(self._ids[part] for part in parts))
                 if self._graph_ids.intersection(parts):
                     self._graph_ids.add(result)
+        self._count_hops(entry)
+
+    def _count_hops(self, entry: Entry) -> None:
+        name, operands = entry.name, entry.operands
+        for result in entry.results:
             if self._features.intersection(operands) and result.dtype.is_floating_point:
                 # The tape knows how far the features reach.
                 self._features.add(result)

@@ -1,14 +1,17 @@
 """What holds whenever the user's model runs: no dropout, no other randomness, and its logits are kept."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from types import FrameType
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch_geometric import index, utils
 
 from ..errors import GlassgraphError
 from .calls import describe
@@ -27,6 +30,22 @@ _EXITS = {
 _SIZES = frozenset("end minlength output_size repeats shape size sizes".split())
 # Indexing adds these by itself, where an axis happens to have length one.
 _UNSIGNED = frozenset({"alias", "expand", "view"})
+# These only sort a list of edges or store it in another form. Their steps would hide that they keep graphs apart.
+_EDGE_UTILITIES = frozenset(
+    function.__code__
+    for function in (
+        index.index2ptr,
+        index.ptr2index,
+        utils.coalesce,
+        utils.sort_edge_index,
+        utils.sparse.set_sparse_value,
+        utils.to_edge_index,
+        utils.to_torch_coo_tensor,
+        utils.to_torch_csc_tensor,
+        utils.to_torch_csr_tensor,
+    )
+)
+_NEAREST_FRAMES = 10
 _SQUASHED = "_glassgraph_squashed"
 
 Signature = tuple[tuple[Any, str], ...]
@@ -72,11 +91,22 @@ def _signed(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[A
     return func, str([number for number in numbers if isinstance(number, int | float | str)])
 
 
+def _is_in_edge_utility() -> bool:
+    frame: FrameType | None = sys._getframe(2)
+    for _ in range(_NEAREST_FRAMES):
+        if frame is None or frame.f_code in _EDGE_UTILITIES:
+            return frame is not None
+        frame = frame.f_back
+    return False
+
+
 class Inference(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._signature: list[tuple[Any, str]] = []
         self._is_models_own = True
+        self.in_edge_utility = False
+        """Whether the operation under way is a step of one of PyG's conversions of edges."""
 
     @property
     def signature(self) -> Signature:
@@ -97,7 +127,8 @@ class Inference(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         is_own, self._is_models_own = self._is_models_own, False
         try:
-            if is_own and describe(func).name not in _UNSIGNED:
+            self.in_edge_utility = _is_in_edge_utility() if is_own else self.in_edge_utility
+            if is_own and not self.in_edge_utility and describe(func).name not in _UNSIGNED:
                 self._signature.append(_signed(func, args, kwargs or {}))
             return self._dispatch(func, args, kwargs or {})
         finally:

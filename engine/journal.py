@@ -4,7 +4,7 @@ The tape holds only what depends on features. The journal also holds what the mo
 structure, so it shows what each input is used for, and whether anything crosses between graphs.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -73,6 +73,7 @@ class Entry:
     arguments: dict[str, Any]
     """By name, with a `Symbol` for each tensor."""
     results: list[Symbol]
+    in_edge_utility: bool
     operands: list[Symbol] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -159,6 +160,20 @@ class Journal(Inference):
             self._outside[id(tensor)] = tensor, Symbol(tuple(tensor.shape), tensor.dtype, held=True)
         return self._outside[id(tensor)][1]
 
+    def live(self, outputs: Iterable[Tensor]) -> list[Entry]:
+        """Without the steps that lead only to results that are not used, such as an auxiliary loss."""
+        needed, kept = {*map(self.symbol, outputs), *self.exits}, []
+        for entry in reversed(self.entries):
+            if (
+                entry.operation.in_place
+                or "out" in entry.arguments
+                or not entry.results
+                or needed.intersection(entry.results)
+            ):
+                needed.update(entry.operands)
+                kept.append(entry)
+        return kept[::-1]
+
     def leaves(self, tensor: Tensor, how: str) -> None:
         self.exits.append(self.symbol(tensor))
 
@@ -175,7 +190,7 @@ class Journal(Inference):
             t for t in (result if isinstance(result, tuple | list) else [result]) if torch.is_tensor(t)
         ]
         results = [self._result(tensor, base, written=operation.in_place) for tensor in tensors]
-        self.entries.append(Entry(operation, arguments, results))
+        self.entries.append(Entry(operation, arguments, results, self.in_edge_utility))
         return result
 
     def _blank(self, argument: Any) -> Any:

@@ -54,7 +54,12 @@ class Items:
             self.of_element[used], self.count = np.arange(len(used)), len(used)
 
     def require_affordable(self, runs: int, remedy: str) -> None:
-        require_affordable(self.field, self._masker.program, runs, remedy)
+        field = self.field
+        if self._editor and not self._editor.is_local and field.task.is_about_nodes:
+            # Each run is one of the whole graph, however small the field is.
+            runs *= max(len(self._editor.nodes) // len(field.nodes), 1)
+            remedy += ' or use removal="mask"'
+        require_affordable(field, self._masker.program, runs, remedy)
 
     def explained(self, copies: int, kept: Callable[[slice], Array]) -> Array:
         """The explained output of each copy."""

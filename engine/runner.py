@@ -96,7 +96,9 @@ class Runner:
             own = private_copy(data, self.device)
             journal = Journal(own)
             with Exits(journal.leaves):
-                return journal, self.call(own, journal)
+                outputs = self.call(own, journal)
+        journal.entries = journal.live(outputs.values())
+        return journal, outputs
 
     def outputs(self, data: Any) -> dict[Any, Tensor]:
         """As `call`, for a caller that has its turn and its own mode."""
