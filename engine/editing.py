@@ -38,6 +38,8 @@ class Pinned:
     edge: int | None = None
     link: tuple[Any, int | None] | None = None
     """The edge type of a link between the two nodes, and its position among the listed links."""
+    keeps_roots: bool = True
+    """Whether the nodes that the graph as a whole names, such as its root, stay in the same way."""
 
 
 @dataclass(frozen=True)
@@ -85,9 +87,15 @@ class GraphEditor:
         self, graph: Graph, nodes: Array, edges: Array, member: int = 0, pinned: Pinned | None = None
     ) -> None:
         self.graph, self.nodes, self.edges, self.member = graph, nodes, edges, member
-        self.pinned = pinned = pinned or Pinned(EMPTY)
+        self.pinned = pinned = pinned or Pinned(EMPTY, keeps_roots=False)
         self.ends = nodes.searchsorted(graph.edge_index[:, edges])
         self.focus = nodes.searchsorted(pinned.nodes)
+        roots = [
+            to_array(graph.tensor(attribute)[member]).ravel()
+            for attribute in graph.attributes
+            if pinned.keeps_roots and attribute.level == "graph" and attribute.role == "node_ids"
+        ]
+        self._roots = np.flatnonzero(np.isin(nodes, np.concatenate([EMPTY, *roots])))
         self.focus_edge = edges.searchsorted([] if pinned.edge is None else [pinned.edge])
         self.unedited = Edits(np.ones((1, len(nodes)), dtype=bool), np.ones((1, len(edges)), dtype=bool))
 
@@ -99,7 +107,7 @@ class GraphEditor:
     def staying(self, edits: Edits) -> Edits:
         """What is left after some edits. A graph cannot be empty, so its first node stays if no other does."""
         nodes = edits.nodes.copy()
-        nodes[:, self.focus] = True
+        nodes[:, self.focus] = nodes[:, self._roots] = True
         nodes[:, 0] |= ~nodes.any(1)
         edges = edits.edges & nodes[:, self.ends[0]] & nodes[:, self.ends[1]]
         edges[:, self.focus_edge] = True
@@ -188,7 +196,7 @@ class _Assembly:
             return np.arange(self.copies).repeat(2), np.full(2 * self.copies, link[1] or 0)
         own = "edge_label_index" if name == "link" else name
         meaning = Meaning("node_ids", name, 1) if name == "link" else self.graph.meaning(key, name)
-        places = np.moveaxis(np.atleast_1d(self._places(key, own, meaning)), meaning.axis, 0)
+        places = np.moveaxis(self._places(key, own, meaning), meaning.axis, 0)
         left = self.left.nodes if meaning.role == "node_ids" else self.left.edges
         stays = (
             _padded(left, False)[:, places.reshape(len(places), -1)].all(2) if len(places) else left[:, :0]
@@ -268,7 +276,7 @@ class _Assembly:
 
     def _renumbered(self, key: Any, name: str, tensor: Tensor, meaning: Meaning) -> Tensor:
         level, places = meaning.role.removesuffix("_ids"), self._places(key, name, meaning)
-        if meaning.rows == "graph" or not places.ndim:
+        if meaning.rows == "graph":
             owners = np.arange(self.copies)
             places = np.concatenate(
                 [np.split(np.atleast_1d(places), self.graph.num_graphs)[self.editor.member]] * self.copies

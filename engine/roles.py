@@ -202,7 +202,7 @@ class Survey:
         """What a tensor's rows run over, and along which axis."""
         name, symbol, counts = key[1], self._inputs[key], self._counts[key[0]]
         if not symbol.shape:
-            return (name if role in ("node_ids", "edge_ids") else "graph"), 0
+            return "graph", 0
         # PyG lists pairs and triples of ids in columns.
         at = len(symbol.shape) - 1 if symbol.is_index and ("index" in name or name == "face") else 0
         axis = self._axes.of(symbol)[at]
@@ -213,6 +213,9 @@ class Survey:
         if len(shown) == 1:
             return shown[0], at
         if role in ("node_ids", "edge_ids") and not shown:
+            # One or two nodes that every graph names, such as its root, are no list that could grow shorter.
+            if symbol.shape in ((1,), (2,)) and self._rows_by_length(key, [], at, True) == "graph":
+                return "graph", at
             return self._list_of(axis) or name, self._listing_axis(symbol, at)
         if not shown and (listed := self._list_of(axis)):
             return listed, at
