@@ -201,7 +201,7 @@ def _figures(headings: list[str], rows: list[list[str]]) -> html.Table:
 
 def _by_target(qualities: dict[str, Quality]) -> html.Table:
     # A label whose held-out examples all have one answer has no AUROC.
-    measures = list(max((quality.measures for quality in qualities.values()), key=len))
+    measures = list(max(qualities.values(), key=lambda quality: len(quality.measures)).measures)
 
     def cell(figures: tuple[float, float] | None) -> str:
         return f"{number(figures[0])} ({number(figures[1])})" if figures else ""

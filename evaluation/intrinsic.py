@@ -79,7 +79,10 @@ class Propagation:
                 )
         tables = [
             sparse.csr_array(
-                (span.count, 0) if x is None else to_array(x).reshape(span.count, -1), dtype=np.float64
+                (span.count, 0)
+                if x is None
+                else to_array(x.cpu().to_dense().double()).reshape(span.count, -1),
+                dtype=np.float64,
             )
             for span, x in zip(graph.node_spans.values(), blocks, strict=True)
         ]

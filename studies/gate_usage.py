@@ -130,6 +130,7 @@ def _work(
             example["distance"] = _distance(graph, explanation.focus[0])
         truth = None if case.task.is_about_nodes else _on_edges(graph, "edge_truth")
         if truth is not None and truth.any():
+            assert explanation.edge_scores is not None
             chosen = to_array(explanation.edges)[to_array(explanation.edge_scores) > 0]
             gold = np.flatnonzero(truth)
             example |= {"edges": len(chosen), "gold": len(gold), "found": int(np.isin(chosen, gold).sum())}

@@ -98,7 +98,7 @@ def _ring(case: Case, settings: ContributionSettings) -> pd.DataFrame:
     is_listed = isinstance(case.default_index, tuple)
     try:
         synthetic = case.with_data([ring] if is_listed else ring)
-    except (RuntimeError, IndexError) as error:
+    except (GlassgraphError, RuntimeError, IndexError) as error:
         raise GlassgraphError(f"the model does not run on another graph ({error}).") from error
     [(explanation, values)] = contribution_values(
         synthetic,

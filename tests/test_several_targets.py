@@ -196,3 +196,18 @@ def test_a_description_takes_several_targets_in_the_order_of_the_outputs(tmp_pat
     torch.testing.assert_close(case.predict(5), outputs[5] * torch.tensor([2, 3]))
     with pytest.raises(gg.GlassgraphError, match='give task = "node_multilabel"'):
         described(tmp_path, 'task = "node_classification"\ntarget = ["homely", "wet"]', table)
+
+
+def test_a_description_labels_edges_from_their_own_table_and_takes_roles(tmp_path):
+    edges = pd.read_csv(DATA / "friendships.csv").iloc[:, :2]
+    edges = edges.assign(close=np.arange(len(edges)) % 2, years=np.arange(len(edges)) % 5 + 1)
+    lines = 'task = "edge_classification"\ntarget = "close"\nedge_weight = "years"'
+    case, _ = described(tmp_path, lines + '\nroles = {edge_weight = "edge_feature"}', PEOPLE, edges)
+    states = case.model(case.data.x, case.data.edge_index, case.data.edge_weight).detach()
+    torch.testing.assert_close(
+        case.predict_many(case.indices())[:, 0], states[case.data.edge_index].prod(0).sum(1)
+    )
+    assert [case.label(edge) for edge in range(4)] == [0, 1, 0, 1]
+    assert case.feature_columns("edge") == ["edge_weight"]
+    with pytest.raises(gg.GlassgraphError, match="Check `return_type`"):
+        described(tmp_path, lines + '\nreturn_type = "probs"\ngraph_feature_names = []', PEOPLE, edges)
