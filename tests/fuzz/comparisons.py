@@ -16,6 +16,7 @@ COMPARISONS = {}
 _SCORES = ("node_scores", "edge_scores", "feature_scores", "edge_feature_scores", "graph_feature_scores")
 # Gradients are often far smaller than the outputs, and their errors with them.
 _GRADIENT_SCALE = 0.25
+_COLUMNS = 12
 
 
 def comparison(share, applies=lambda recipe: True):
@@ -44,13 +45,6 @@ def _whole(explanation, name):
     return scores.new_zeros(count, *scores.shape[1:]).index_copy(0, ids, scores)
 
 
-def _by_level(explanation, level, rows):
-    if level != "graph":
-        return _whole(explanation, "feature_scores" if level == "node" else "edge_feature_scores")[:rows]
-    scores = explanation.graph_feature_scores
-    return torch.zeros(1, 0) if scores is None else scores.view(1, -1)
-
-
 def _check_output(trial, explanation, place=None):
     at, row = place or trial.place
     trial.agree(
@@ -69,28 +63,38 @@ def _check_predictions(trial, case, graphs, places):
     trial.agree("predictions", lambda: case.predict_many(indices), oracle)
 
 
-def _check_gradients(trial, explanation, graph, row):
-    def in_order(scores, first):
-        """The columns of `x` come first. The order of the others is not promised."""
-        scores = functional.pad(scores, (0, 16 - scores.size(1)))
-        return torch.cat([scores[:, :first], scores[:, first:].sort(1).values], 1).flatten()
+def _flattened(nodes, by_level, first):
+    """The `first` columns of the node features are those of `x`. The order of the others is not promised."""
+    parts = [nodes]
+    for level, scores in by_level.items():
+        scores, fixed = functional.pad(scores, (0, _COLUMNS - scores.size(1))), first * (level == "node")
+        parts.append(torch.cat([scores[:, :fixed], scores[:, fixed:].sort(1).values], 1).flatten())
+    return torch.cat(parts)
 
-    def flat(by_level, nodes):
-        first = {"node": graph.x[0].numel() if "x" in graph else 0, "edge": 0, "graph": 16}
-        return torch.cat([nodes, *(in_order(by_level[level].double(), first[level]) for level in rows)])
+
+def _check_gradients(trial, explanation, graph, row):
+    whole, first = explanation.graph_feature_scores, graph.x[0].numel() if "x" in graph else 0
+    ours = {
+        "node": _whole(explanation, "feature_scores"),
+        "edge": _whole(explanation, "edge_feature_scores"),
+        "graph": (torch.zeros(0) if whole is None else whole).double()[None],
+    }
 
     def oracle():
-        found = trial.oracle.gradient_x_input(graph, row, trial.direction)
-        return flat(found, found["node"].sum(1))
+        found = {level: scores[:, :0] for level, scores in ours.items()}
+        found |= trial.oracle.gradient_x_input(graph, row, trial.direction)
+        # A plain number may be a constant or a feature of the graph, but as a feature it must be right.
+        if "temperature" in graph and ours["graph"].size(1) > found["graph"].size(1):
+            number = trial.oracle.temperature_x_gradient(graph, row, trial.direction)
+            found["graph"] = torch.cat([found["graph"], number], 1)
+        return _flattened(found["node"].sum(1), found, first)
 
-    rows = {"node": graph.num_nodes, "edge": graph.num_edges, "graph": 1}
-    rows = {level: count for level, count in rows.items() if trial.recipe.features[level]}
-    for level, name in (("edge", "edge_feature_scores"), ("graph", "graph_feature_scores")):
-        if level not in rows and (scores := getattr(explanation, name)) is not None and scores.any():
-            raise Wrong(f"{name} for a model without such features: {scores}")
-    ours = {level: _by_level(explanation, level, count) for level, count in rows.items()}
-    what = f"{explanation.method} against autograd: node scores, then 16 columns for each {list(rows)}"
-    trial.agree(what, lambda: flat(ours, _whole(explanation, "node_scores")), oracle, _GRADIENT_SCALE)
+    trial.agree(
+        f"{explanation.method} against autograd: the nodes, then {_COLUMNS} columns a node, edge and graph",
+        lambda: _flattened(_whole(explanation, "node_scores"), ours, first),
+        oracle,
+        _GRADIENT_SCALE,
+    )
 
 
 @comparison(1.0)

@@ -114,6 +114,13 @@ class Oracle:
         by_name = dict(zip(factors, slopes, strict=True))
         return {level: torch.cat([by_name[name] for name in names], 1) for level, names in levels.items()}
 
+    def temperature_x_gradient(self, graph, row, direction):
+        """The same for the plain number that a model may read."""
+        with torch.enable_grad():
+            graph, factor = graph.clone(), torch.ones((), dtype=torch.float64, requires_grad=True)
+            graph.temperature = graph.temperature * factor
+            return torch.autograd.grad(self.outputs(graph)[row] @ direction, factor)[0].view(1, 1)
+
     def after(self, edit):
         """The outputs for the graph and row that `edit()` returns, with any factors as a third value."""
         try:
