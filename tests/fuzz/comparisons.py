@@ -56,8 +56,7 @@ def _check_output(trial, explanation, place=None):
 
 def _check_predictions(trial, case, graphs, places):
     def oracle():
-        outputs = [trial.oracle.unedited(graph) for graph in graphs]
-        return torch.stack([outputs[at][row] for at, row in places])
+        return torch.stack([trial.oracle.unedited(graphs[at])[row] for at, row in places])
 
     indices = [trial.index_of(graphs, *place) for place in places]
     trial.agree("predictions", lambda: case.predict_many(indices), oracle)
@@ -121,7 +120,7 @@ def gradient(trial, chance):
         _check_gradients(trial, explanation, trial.graphs[at], row)
 
 
-@comparison(0.35)
+@comparison(0.45)
 def mask_nodes(trial, chance):
     trial.agree(
         "occlusion",
@@ -140,7 +139,7 @@ def mask_features(trial, chance):
     )
 
 
-@comparison(0.3)
+@comparison(0.25)
 def delete_nodes(trial, chance):
     trial.agree(
         "deletion of nodes",
@@ -149,7 +148,7 @@ def delete_nodes(trial, chance):
     )
 
 
-@comparison(0.25, _stores_edges)
+@comparison(0.2, _stores_edges)
 def delete_edges(trial, chance):
     paired = "rev_edge_index" in trial.recipe.reads or chance.random() < 0.7
     pairs = edits.pairs_of(trial.graph)
@@ -208,7 +207,7 @@ def _possible_edits(trial, chance):
     return found
 
 
-@comparison(0.2)
+@comparison(0.15)
 def what_if(trial, chance):
     possible = _possible_edits(trial, chance)
     if not possible:
@@ -226,7 +225,7 @@ def _total(scores):
     return 0.0 if scores is None else float(scores.to_dense().double().sum())
 
 
-@comparison(0.4)
+@comparison(0.6)
 def lrp_ledger(trial, chance):
     explanation = trial.explain("lrp")
     _check_output(trial, explanation)
@@ -260,7 +259,7 @@ def _check_same(trial, method, before, after, nodes=slice(None), edges=slice(Non
         raise Wrong(f"{name} of {method}\n  before {expected.tolist()}\n  after  {got.tolist()}")
 
 
-@comparison(0.15, lambda recipe: not recipe.any_piece("ordered") and recipe.structure != "held")
+@comparison(0.1, lambda recipe: not recipe.any_piece("ordered") and recipe.structure != "held")
 def renumber(trial, chance):
     level, graph, row, edges = trial.recipe.level, trial.graph, trial.row, None
     if trial.recipe.structure == "edges":
@@ -274,7 +273,7 @@ def renumber(trial, chance):
     _check_same(trial, method, before, after, nodes, edges)
 
 
-@comparison(0.2, lambda recipe: recipe.graphs > 1)
+@comparison(0.12, lambda recipe: recipe.graphs > 1)
 def reorder(trial, chance):
     order = chance.sample(range(len(trial.graphs)), len(trial.graphs))
     graphs = [trial.graphs[at] for at in order]
@@ -286,7 +285,7 @@ def reorder(trial, chance):
     _check_same(trial, "lrp", trial.explain("lrp"), after)
 
 
-@comparison(0.5, lambda recipe: "pos" in recipe.reads and recipe.dtype in ("float32", "float64"))
+@comparison(0.35, lambda recipe: "pos" in recipe.reads and recipe.dtype in ("float32", "float64"))
 def move(trial, chance):
     """Half precision is left out, because moved coordinates round to another shape."""
     method = chance.choice(["lrp", "occlusion", "gradient_x_input", "integrated_gradients"])
@@ -295,7 +294,7 @@ def move(trial, chance):
     _check_same(trial, method, before, case.explain(trial.index, method, **trial.choice))
 
 
-@comparison(0.15)
+@comparison(0.1)
 def default_panes(trial, chance):
     defaults = trial.case.default_settings
     if not defaults:

@@ -141,7 +141,7 @@ def draw_recipe(chance):
     if chance.random() < {"edges": 0.08, "radius": 0.7, "nearest": 0.7}.get(structure, 0):
         needs = {"pos"}
     blocks = []
-    for depth in range(chance.choice([1, 1, 2, 2, 2, 3])):
+    for depth in range(chance.choice([1] * 6 + [2] * 4 + [3])):
         norms = [pick(NORMS)] if chance.random() < 0.2 else []
         blocks.append([pick(LAYERS, set() if depth else needs), *norms, pick(ACTIVATIONS)])
     for _ in range(chance.choice([0, 0, 0, 1, 1, 2])):
@@ -152,7 +152,7 @@ def draw_recipe(chance):
         level=level,
         kind=kind,
         columns=2 if head == "both_classes" else columns,
-        graphs=chance.choice([1, 2, 3, 3, 6, 7]) if many else 0,
+        graphs=chance.choice([1, 2, 2, 3, 3, 6]) if many else 0,
         shape=_weighted(chance, undirected=45, directed=25, ring=15, path=10, star=5),
         structure=structure,
         node_input=_weighted(chance, floats=58, flags=12, atomic_numbers=10, codes=8, one_hot=5, both=7),

@@ -35,12 +35,14 @@ class Undefined(Exception):
 class Trial:
     def __init__(self, seed):
         chance = random.Random(seed)
-        self.seed, self.redrawn = seed, []
         while not self._draw(chance):
-            self.redrawn.append(self.recipe)
+            continue
         self.rounding, self.tolerance = _PRECISIONS[self.recipe.dtype]
         self.places = [(at, row) for at, outputs in enumerate(self.outputs) for row in range(len(outputs))]
         self.place = chance.choice(self.places)
+        # Recording a graph takes most of the time, so only one other graph is asked about.
+        asked = {self.place[0], chance.randrange(len(self.graphs))}
+        self.places = [(at, row) for at, row in self.places if at in asked]
         self.graph, self.row = self.graphs[self.place[0]], self.place[1]
         self.index = self.index_of(self.graphs, *self.place)
         self.choice, self.direction = self._question(chance)
