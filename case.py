@@ -153,7 +153,10 @@ class Case:
     def with_data(self, data: Any, **keywords: Any) -> "Case":
         """The same model on other data, such as an edited graph. Node names and splits stay behind."""
         # What was understood of this data holds for an edit of it, whatever sizes then coincide.
-        known = {"roles": self._binding.schema, "return_type": self._binding.reader.readout.return_type}
+        known: dict[str, Any] = {
+            "roles": self._binding.schema,
+            "return_type": self._binding.reader.readout.return_type,
+        }
         other = Case(self._binding.runner.pristine, data, self.task, **self._keywords | known | keywords)
         other._examiner.gates = self._gates
         return other
@@ -213,7 +216,7 @@ class Case:
         return self._indexer.structure(self._indexer.normalise(index))
 
     def renumbered(self, index: Any, nodes: Array, edges: Array) -> Any:
-        """What an index becomes in an edit of its graph, given each remaining node's and edge's old number."""
+        """What an index becomes in an edit of its graph, given the old numbers of its nodes and edges."""
         return self._indexer.renumbered(self._indexer.normalise(index), nodes, edges)
 
     @property

@@ -1,6 +1,6 @@
 """The result of every method, on the CPU and in the user's own numbering."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -179,7 +179,7 @@ class HeteroExplanation:
             .assign(type=key if isinstance(key, str) else "/".join(key))
             for key, part in self.types.items()
         ]
-        whole = Explanation(**blank | {"graph_feature_scores": self.flat.graph_feature_scores}).to_frame()
+        whole = replace(Explanation(**blank), graph_feature_scores=self.flat.graph_feature_scores).to_frame()
         return pd.concat([*frames, whole] if len(whole) else frames, ignore_index=True)
 
     def to_pyg(self) -> Any:

@@ -123,7 +123,7 @@ class Binding:
         return self._shard == 1 if self.graphs is not None else self._is_links and not self._any_link
 
     def _surveyed(self) -> list[Any]:
-        """Some graphs to read the roles from. First comes one whose sizes cannot be mistaken for each other."""
+        """Some graphs to read the roles from. The first has sizes that are not mistaken for each other."""
         if self.graphs is None:
             return [None]
         positions = np.unique(np.linspace(0, len(self.graphs) - 1, _SURVEYED_GRAPHS).astype(int)).tolist()
@@ -250,7 +250,7 @@ class Binding:
         )
 
     def locate(self, which: Any, node_type: str | None = None) -> tuple[Trace, int]:
-        """The recording of a graph, and its place there. `which` is a position, a graph, or None for the one."""
+        """A graph's recording, and its place there. `which` is a position, a graph, or None for the one."""
         if which is None:
             return self.first[node_type] if self.task.level == "node" else self.trace, 0
         if not isinstance(which, int):

@@ -105,7 +105,7 @@ class GraphEditor:
         return cls(graph, nodes, edges[edges < graph.num_stored_edges], member, pinned)
 
     def staying(self, edits: Edits) -> Edits:
-        """What is left after some edits. A graph cannot be empty, so its first node stays if no other does."""
+        """What is left after some edits. No graph can be empty, so its first node stays if no other does."""
         nodes = edits.nodes.copy()
         nodes[:, self.focus] = nodes[:, self._roots] = True
         nodes[:, 0] |= ~nodes.any(1)
@@ -119,7 +119,7 @@ class GraphEditor:
 
     @cached_property
     def matrices(self) -> dict[tuple[Any, str], tuple[Array, Array, Tensor]]:
-        """The entries of each adjacency matrix in the region: their two nodes, their edge, and their value."""
+        """Each adjacency matrix's entries in the region: their two nodes, their edge and their value."""
         graph, found = self.graph, {}
         for key in graph.edge_spans:
             for name, matrix in graph.tensors(key).items():
@@ -198,7 +198,7 @@ class _Assembly:
         meaning = Meaning("node_ids", name, 1) if name == "link" else self.graph.meaning(key, name)
         places = np.moveaxis(self._places(key, own, meaning), meaning.axis, 0)
         left = self.left.nodes if meaning.role == "node_ids" else self.left.edges
-        stays = (
+        stays: Any = (
             _padded(left, False)[:, places.reshape(len(places), -1)].all(2) if len(places) else left[:, :0]
         )
         owners, positions = stays.nonzero()

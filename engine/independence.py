@@ -1,6 +1,7 @@
 """Proves that nothing crosses between graphs that run as one batch.
 
-1. The model runs on one graph, and on that graph beside another. An axis that grows runs over nodes, edges or graphs.
+1. The model runs on one graph, and on that graph beside another. An axis that grows from the first run to the
+   second runs over nodes, edges or graphs.
 2. Every operation must keep such an axis's rows apart, or move them only by the graph's own ids, which never
    lead from one graph to another. A largest degree, a padding, or a node's number used as a value all fail.
 3. A size that the model reads in Python leaves no operation behind. But it changes the run's signature, the
@@ -43,8 +44,8 @@ _PARTS_OF_MATRIX = frozenset(
 _COMPARISONS = frozenset({"eq", "ge", "gt", "le", "lt", "ne"})
 # These work on each row of their first operand alone.
 _BY_ROW = frozenset(
-    "adaptive_max_pool2d avg_pool2d convolution hardsigmoid hardswish hardtanh leaky_relu log_sigmoid_forward "
-    "max_pool2d_with_indices native_group_norm prelu rrelu softplus threshold".split()
+    "adaptive_max_pool2d avg_pool2d convolution hardsigmoid hardswish hardtanh leaky_relu "
+    "log_sigmoid_forward max_pool2d_with_indices native_group_norm prelu rrelu softplus threshold".split()
 )
 _MOST_PROOFS = 16
 
@@ -58,7 +59,7 @@ class Crossing(Exception):
 @dataclass
 class Proof:
     depth: float
-    """How many edges away the structure can change a constant: 1 for a degree, infinite for a graph's size."""
+    """How many edges away the structure can change a constant: 1 for a degree, infinite for a size."""
     refuted: bool = False
     _least: tuple[float, float] = (math.inf, math.inf)
 

@@ -30,7 +30,8 @@ _EXITS = {
 _SIZES = frozenset("end minlength output_size repeats shape size sizes".split())
 # Indexing adds these by itself, where an axis happens to have length one.
 _UNSIGNED = frozenset({"alias", "expand", "view"})
-# These only sort a list of edges or store it in another form. Their steps would hide that they keep graphs apart.
+# These only sort a list of edges or store it in another form, so they keep graphs apart. Their steps alone
+# would not show that.
 _EDGE_UTILITIES = frozenset(
     function.__code__
     for function in (

@@ -135,8 +135,8 @@ class OutputReader:
         is_direct = readout.is_direct and member in recording.logits
         if is_direct != readout.is_direct or not readout.matches(outputs, returned):
             raise GlassgraphError(
-                f"The outputs for this graph are not what they were for the first. {readout} Check `task` and "
-                "`return_type`."
+                f"The outputs for this graph are not what they were for the first. {readout} "
+                "Check `task` and `return_type`."
             )
         value = as_table((recording.logits if is_direct else recording.values)[member], rows)
         root = as_table(readout.on_tape(value, outputs.dtype), rows) if readout.converts else value

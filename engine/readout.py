@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal, get_args
+from typing import Literal, cast, get_args
 
 import torch
 from torch import Tensor
@@ -138,16 +138,13 @@ def _linearised(root: Value) -> Value:
         bends = value.kind in (Kind.ACTIVATION, Kind.OTHER) or (
             value.kind is Kind.PRODUCT and all(operand.smooth for operand in operands)
         )
-        return replace(value, operands=operands, **({"kind": Kind.TANGENT, "held": None} if bends else {}))
+        value = replace(value, operands=operands)
+        return replace(value, kind=Kind.TANGENT, held=None) if bends else value
 
     # What the head shares with the layers before it stays as it is for them.
-    shared = {o for value in ordered(root) if value not in head for o in value.operands}
-    head -= {value for value in head if value in shared or not shared.isdisjoint(_after(value, head))}
+    for shared in head & {o for value in ordered(root) if value not in head for o in value.operands}:
+        head -= set(ordered(shared))
     return rewrite(root, change)
-
-
-def _after(value: Value, head: set[Value]) -> set[Value]:
-    return {later for later in head if later.serial > value.serial and value in ordered(later)}
 
 
 def read(
@@ -169,10 +166,10 @@ def read(
         return Readout(task)
     table, head = widened(output).reshape(rows, columns), Head.of(value)
     slack = _SLACK + 4 * torch.finfo(output.dtype).eps
-    if (head.may_be_probability and not squashed(output)) or given:
+    if given != "raw" and (given or head.may_be_probability) and not squashed(output):
         table = torch.cat([table, *(each.to(table) for each in more())])
     return_type, reason = (given, "as `return_type` says") if given else _return_type(head, table, slack)
-    readout = Readout(task, return_type, reason=reason)  # type: ignore[arg-type]
+    readout = Readout(task, cast(ReturnType, return_type), reason=reason)
     if return_type == "raw":
         several = task.kind == "multiclass" and labels(columns) == "several"
         return replace(readout, task=Task(task.level, "multilabel")) if several else readout
@@ -180,8 +177,8 @@ def read(
     chances = readout.probabilities_in(table)
     if bool(((chances < -slack) | (chances > 1 + slack)).any()):
         raise GlassgraphError(
-            f"The model's outputs run from {float(table.min()):.3g} to {float(table.max()):.3g}, so they are no "
-            f"{_WORDS[return_type]}. Check `return_type`."
+            f"The model's outputs run from {float(table.min()):.3g} to {float(table.max()):.3g}, so they "
+            f"are no {_WORDS[return_type]}. Check `return_type`."
         )
     found = squashed(output)
     if task.kind == "multiclass":

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import reduce
+from typing import Any
 
 import numpy as np
 import torch
@@ -296,7 +297,7 @@ def _on_edges(call: Call, matrix: Tensor) -> tuple[Array, Array] | None:
     support = to_array((matrix.to_dense() != 0).reshape(-1, *matrix.shape[-2:]).any(0))
     allowed = np.eye(graph.num_nodes, dtype=bool)
     allowed[tuple(graph.edge_index)] = allowed[tuple(graph.edge_index[::-1])] = True
-    is_spread = support.all(1) & ~allowed.all(1)
+    is_spread: Any = support.all(1) & ~allowed.all(1)
     if is_spread.all() or (support & ~allowed)[~is_spread].any():
         return None
     rows, columns = (support & allowed & ~is_spread[:, None]).nonzero()

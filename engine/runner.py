@@ -37,7 +37,7 @@ def _state(model: nn.Module) -> list[Any]:
 
 @contextmanager
 def _plain_relations() -> Iterator[None]:
-    """Else an `RGCNConv` counts the whole batch's edges to choose a kernel, and that kernel hides its messages."""
+    """Else an `RGCNConv` counts the whole batch's edges to choose a kernel, which hides its messages."""
     before, backend.use_segment_matmul = backend.use_segment_matmul, False
     try:
         yield

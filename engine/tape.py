@@ -32,7 +32,7 @@ class Kind(Enum):
     OTHER = auto()
     """Differentiable, but with no relevance rule."""
     TANGENT = auto()
-    """Turns logits into probabilities, or back. Relevance takes it for its tangent, whose offset is a bias."""
+    """Turns logits into probabilities, or back. Relevance follows its tangent, whose offset is a bias."""
 
 
 WEIGHT_MAPS = frozenset({"linear", "project", "matmul"})
@@ -63,7 +63,7 @@ class Value:
     held: int | None = None
     """The factor of a product that relevance treats as a constant: a gate, or a divisor."""
     geometric: bool = False
-    """Whether it is computed from coordinates alone, which relevance holds constant even as layers move them."""
+    """Whether it comes from coordinates alone, which relevance holds constant even if layers move them."""
     dims: tuple[int, ...] = ()
     tensor: Tensor | None = None
     site: Any = None
