@@ -39,7 +39,7 @@ class Pairing:
         return {node: next(iter(seen[colour])) for node, colour in enumerate(nodes) if len(seen[colour]) == 1}
 
     def settles(self, values: Sequence[Any]) -> bool:
-        return len(self.settled(values)) == self.form.size
+        return len(self.settled(values)) == len(values)
 
     def narrowed(self, clue: Values) -> "Pairing | None":
         """With only the matches that keep the rows of `clue`, or None if there are none."""

@@ -113,7 +113,7 @@ class _Featurizer:
         tables, found, reasons = node_tables(graph), [], []
         for form in readings:
             pairing = _pair(form, graph, tables, edges)
-            order = self._order(pairing) if pairing else self._order_with_no_bonds(form, graph, tables)
+            order = self._order(pairing) if pairing else self._order_with_no_bonds(form, graph)
             if isinstance(order, str):
                 reasons.append(order)
             else:
@@ -152,58 +152,68 @@ class _Featurizer:
             for at, order in enumerate(pairing.form.other_orders())
         )
 
-    def _order_with_no_bonds(self, form: Form, graph: Data, tables: dict[str, Values]) -> Ids | str:
+    def _order_with_no_bonds(self, form: Form, graph: Data) -> Ids | str:
         """A graph that does not show its bonds can only be in the order of its SMILES, or be unknown."""
-        written, ends = np.arange(form.size), graph.get("edge_index")
-        joined = set() if ends is None else set(map(tuple, undirected(ends.cpu()).tolist()))
-        bonds = set(map(tuple, undirected(form.bonds.T).tolist()))
-        stated = colours_of(self._legend.stated(form, tables))
-        elements = np.array(form.facts[ELEMENT])
-        features = np.column_stack([np.zeros(form.size), *tables.values()])
-
-        def possible(order: Ids) -> bool:
-            sent = set(map(tuple, undirected(order.argsort()[form.bonds].T).tolist()))
-            agrees = (stated[: form.size] == stated[form.size + order]).all()
-            return (
-                bool(agrees) and _tell_elements(features, elements[order]) and (not joined or sent <= joined)
-            )
-
-        if not possible(written):
-            return _OTHER_BONDS if joined else "it has neither edges nor coordinates that show its bonds"
+        written = np.arange(form.size)
+        if not self._is_possible(form, graph, written):
+            has_edges = graph.get("edge_index") is not None
+            return _OTHER_BONDS if has_edges else "it has neither edges nor coordinates that show its bonds"
         for order in form.other_orders():
-            same = set(map(tuple, undirected(order[form.bonds].T).tolist())) == bonds
-            if possible(order) and not (same and [form.kinds[atom] for atom in order] == form.kinds):
+            symmetric = _pair_set(order[form.bonds].T) == _pair_set(form.bonds.T)
+            symmetric &= [form.kinds[atom] for atom in order] == form.kinds
+            if not symmetric and self._is_possible(form, graph, order):
                 return _OPEN
-        return written
+        return written if self._others_keep_order else _OPEN
+
+    def _is_possible(self, form: Form, graph: Data, order: Ids) -> bool:
+        """Whether, with node i as atom `order[i]`, the features give the elements and the edges hold the bonds."""
+        tables, ends = node_tables(graph), graph.get("edge_index")
+        stated = colours_of(self._legend.stated(form, tables))
+        features = np.column_stack([np.zeros(form.size), *tables.values()])
+        return (
+            np.array_equal(stated[: form.size], stated[form.size + order])
+            and _tell_elements(features, np.array(form.facts[ELEMENT])[order])
+            and (ends is None or _pair_set(order.argsort()[form.bonds].T) <= _pair_set(ends.cpu()))
+        )
+
+    @cached_property
+    def _others_keep_order(self) -> bool:
+        return all(
+            any(self._is_possible(form, graph, np.arange(form.size)) for form in readings)
+            for graph, readings, _ in self._examples()
+        )
 
     @cached_property
     def _legend(self) -> Legend:
-        return Legend(self._sample(), self._names)
-
-    def _sample(self) -> list[Pairing]:
-        """Those of the case's molecules, and of the probes, whose bonds leave no doubt about their form."""
+        """From the examples whose bonds leave no doubt about their form."""
         sample = []
-        for graph, smiles, edges in self._examples():
-            if isinstance(graph, Data) and isinstance(smiles, str):
-                tables = node_tables(graph)
-                found = [_pair(form, graph, tables, edges) for form in forms(smiles, graph.num_nodes) or []]
-                pairings = [pairing for pairing in found if pairing]
-                sample += pairings if len(pairings) == 1 else []
-        return sample
+        for graph, readings, edges in self._examples():
+            tables = node_tables(graph)
+            pairings = [pairing for form in readings if (pairing := _pair(form, graph, tables, edges))]
+            sample += pairings if len(pairings) == 1 else []
+        return Legend(sample, self._names)
 
-    def _examples(self) -> Iterator[tuple[Any, Any, Callable[[], Any]]]:
+    def _examples(self) -> Iterator[tuple[Data, list[Form], Callable[[], Any]]]:
+        """Some of the case's molecules, and the probes, each with the forms that it may be."""
         case = self._case
 
         def edges(index: int | str) -> Any:
             return case.structure(index).edge_index if case.task.level == "graph" else np.zeros((2, 0))
 
         graphs = [case.data] if isinstance(case.data, Data) else case.data
-        for at in np.unique(np.linspace(0, len(graphs) - 1, _SAMPLE).astype(int)).tolist():
-            yield graphs[at], _smiles_of(graphs[at]), partial(edges, at)
-        for smiles in _PROBES if case.featurize else ():
+        positions = np.unique(np.linspace(0, len(graphs) - 1, _SAMPLE).astype(int)).tolist()
+        examples = [(graphs[at], _smiles_of(graphs[at]), at) for at in positions]
+        for probe in _PROBES:
             # A featuriser may refuse a probe in any way that it likes, as for an element that it lacks.
             with suppress(Exception):
-                yield case.featurize and case.featurize(smiles), smiles, partial(edges, smiles)
+                examples.append((case.featurize and case.featurize(probe), probe, probe))
+        for graph, smiles, index in examples:
+            if (
+                isinstance(graph, Data)
+                and isinstance(smiles, str)
+                and (readings := forms(smiles, graph.num_nodes))
+            ):
+                yield graph, readings, partial(edges, index)
 
 
 _featurizers: "WeakKeyDictionary[Case, _Featurizer]" = WeakKeyDictionary()
@@ -240,6 +250,10 @@ def _alike_for_the_model(pairing: Pairing) -> bool:
     undecided = [node for node in range(size) if node not in settled]
     alike = len(set(by_features[undecided])) == len(set(by_bonds[undecided]))
     return alike and pairing.settles(pairing.form.facts[ELEMENT])
+
+
+def _pair_set(edge_index: Any) -> set[tuple[int, ...]]:
+    return set(map(tuple, undirected(edge_index).tolist()))
 
 
 def _tell_elements(features: Values, elements: Ids) -> bool:

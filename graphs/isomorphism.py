@@ -58,7 +58,7 @@ def isomorphism(colours: Ids, pairs: Ids) -> Ids | None:
             dead_ends += 1
         else:
             first, second = np.argsort(chosen.reshape(2, -1), kind="stable")
-            order = second[first.argsort()]
+            order: Ids = second[first.argsort()]
             if fits(order, chosen, pairs):
                 return order
             choices.append(_individualised(chosen, pairs))

@@ -178,4 +178,4 @@ def _nearest_pairs(places: Values, radii: Values, count: int) -> Ids:
     to_first, to_second = places[first, None] - places, places[second, None] - places
     sizes = np.linalg.norm(to_first, axis=2) * np.linalg.norm(to_second, axis=2)
     blocked = ((to_first * to_second).sum(2) < _LEAST_COSINE * sizes).any(1)
-    return np.column_stack([first, second])[~blocked][:count]
+    return np.column_stack([first[~blocked], second[~blocked]])[:count]

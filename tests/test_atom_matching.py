@@ -183,9 +183,10 @@ def test_a_complete_graph_must_be_in_the_order_of_its_smiles():
         graph = featurizer(prepare, "element")("OC(=O)CCN")
         return graph.update({"edge_index": (1 - torch.eye(6)).nonzero().T})
 
+    assert_tied(case_of(complete, ["as written"], typed=False), 0)
+    # The second graph shows that the first may be in order by chance.
     case = case_of(complete, ["as written", "canonical"], typed=False)
-    assert_tied(case, 0)
-    assert match_atoms(case, 1).molecule is None
+    assert [match_atoms(case, index).molecule for index in (0, 1)] == [None, None]
 
 
 @pytest.mark.parametrize(
