@@ -93,6 +93,7 @@
           curved: drawing.directed || edge.source === edge.target,
           gone: gone(edge),
           added: edge.added,
+          unbonded: edge.unbonded,
           forward: way("forward"),
           backward: way("backward"),
         }),

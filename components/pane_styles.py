@@ -51,6 +51,7 @@ STYLES: dict[str, dict[str, Any]] = {
         "z-index": 0,
         **_MANUAL,
     },
+    "edge.molecule.unbonded": {"width": 2, "underlay-opacity": 0},
     "edge.molecule.faint": {"line-opacity": 0, "underlay-opacity": 0},
     "node.molecule": {
         "width": 27,

@@ -166,7 +166,7 @@ class _Featurizer:
         return written if self._others_keep_order else _OPEN
 
     def _is_possible(self, form: Form, graph: Data, order: Ids) -> bool:
-        """Whether, with node i as atom `order[i]`, the features give the elements and the edges hold the bonds."""
+        """Whether the features and the edges allow each node i to be the atom `order[i]`."""
         tables, ends = node_tables(graph), graph.get("edge_index")
         stated = colours_of(self._legend.stated(form, tables))
         features = np.column_stack([np.zeros(form.size), *tables.values()])

@@ -46,6 +46,8 @@ class DrawnEdge(TypedDict):
     title: str
     note: str
     added: bool
+    unbonded: bool
+    """An edge of a molecule that is not one of its bonds, such as one of a radius graph."""
     column: int | None
     """Given where each edge has a prediction of its own, so that parallel ones are drawn apart."""
     focus: bool
@@ -143,6 +145,7 @@ def draw(
         for node, (x, y) in zip(ids, positions, strict=True)
     ]
     titles, joint = {node["id"]: node["title"] for node in nodes}, "→" if directed else "–"
+    bonds = {frozenset((stroke.begin, stroke.end)) for stroke in depiction.strokes} if depiction else set()
     edges = [
         DrawnEdge(
             source=a,
@@ -150,6 +153,7 @@ def draw(
             title=f"{titles[a]} {joint} {titles[b]}" + directory.edge_number(column),
             note=directory.edge_note(column),
             added=column < 0,
+            unbonded=bool(depiction and column >= 0 and frozenset((a, b)) not in bonds),
             column=column if apart else None,
             focus=is_explained,
             opens=None if is_explained else directory.edge_opens(column),

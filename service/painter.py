@@ -156,8 +156,9 @@ class Painter:
         if molecule and shade.faint and not edge["added"]:
             return
         colour = (INK if edge["added"] else FAINT) if shade.faint else str(shade.colour)
+        band = 2 if edge["unbonded"] else 7
         width = self.scale * (
-            1.3 if shade.faint else 7 if molecule else 1.6 + (1.5 if gated else 5) * shade.strength
+            1.3 if shade.faint else band if molecule else 1.6 + (1.5 if gated else 5) * shade.strength
         )
         parts = self.edge_scores["parts"] if self.edge_scores and gated else {}
         forward, backward = (name in parts and bool(parts[name][at]) for name in ("forward", "backward"))

@@ -106,6 +106,9 @@ def compose(subject: Subject, slots: list[Slot], outcomes: Sequence[Outcome], re
             if pane.at_home:
                 pane.heat["facts"] += group_fact(pane.explanation, view.group)
     _colour(subject, panes, drawings)
+    for pane in panes:
+        if pane.heat and (why := directories[pane.drawing].why_no_molecule):
+            pane.heat["facts"].append(why)
 
     done = [pane.explanation for pane in panes if pane.explanation is not None]
     plain = next((pane for pane in panes if pane.slot.plain and pane.explanation), None)
@@ -114,7 +117,6 @@ def compose(subject: Subject, slots: list[Slot], outcomes: Sequence[Outcome], re
         title if name else None,
         plain and _question(plain),
         getattr(subject.case.graph(subject.index), "smiles", None),
-        *dict.fromkeys(directory.why_no_molecule for directory in directories),
     ]
     return Scene(
         subject,

@@ -11,7 +11,7 @@ from rdkit.Chem import AllChem
 from torch import nn
 from torch_geometric.data import Data
 from torch_geometric.nn import global_add_pool
-from torch_geometric.utils import from_smiles
+from torch_geometric.utils import from_smiles, to_dense_adj
 
 import glassgraph as gg
 from glassgraph import studies
@@ -178,6 +178,36 @@ def test_coordinates_show_the_bonds_of_a_graph_with_no_edges():
         assert torch.cdist(case.graph(index).pos, case.graph(index).pos)[bonded].max() < 0.23
 
 
+def test_edges_that_are_no_bonds_are_drawn_beside_the_bonds():
+    class Near(ByElement):
+        def forward(self, z, pos, batch):
+            lengths = torch.cdist(pos, pos)
+            source, target = ((lengths > 0) & (lengths < 0.2) & (batch[:, None] == batch)).nonzero().T
+            own = self.table(z)
+            return global_add_pool(own.index_add(0, target, own[source]), batch)
+
+    case = case_of(in_space, ["CO"], typed=False, model=Near)
+    service = Service([case])
+    (drawing,) = finished_scene(service, service.subject({"index": "0", "methods": ["lrp"]})).drawings
+    service.close()
+    symbols = [kind[0] for kind in json.loads(case.graph(0).truth)]
+    drawn = [
+        (symbols[edge["source"]], symbols[edge["target"]], edge["unbonded"]) for edge in drawing["edges"]
+    ]
+    assert drawing["molecule"] and sum(not unbonded for *_, unbonded in drawn) == 5
+    assert drawn.count(("H", "H", True)) == 3
+
+
+def test_an_adjacency_matrix_shows_the_bonds():
+    class Dense(nn.Module):
+        def forward(self, x, adj):
+            return (adj @ x).sum().reshape(1, 1)
+
+    graph = featurizer("shuffled", "counted from 0")("CC(=O)Oc1ccccc1C(=O)O")
+    graph.adj, graph.edge_index = to_dense_adj(graph.edge_index)[0], None
+    assert_tied(gg.Case(Dense(), [graph], "graph_regression"), 0)
+
+
 def test_a_complete_graph_must_be_in_the_order_of_its_smiles():
     def complete(prepare):
         graph = featurizer(prepare, "element")("OC(=O)CCN")
@@ -205,7 +235,7 @@ def test_a_graph_of_another_molecule_is_drawn_plainly_and_the_page_says_why(clai
     scene = finished_scene(service, service.subject({"index": "0", "methods": ["lrp"]}))
     service.close()
     assert not scene.drawings[0]["molecule"]
-    assert "plain graph" in scene.detail and reason in scene.detail
+    assert any("plain graph" in fact and reason in fact for fact in scene.panes[0].heat["facts"])
 
 
 def nitrogens(prepare):
