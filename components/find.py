@@ -14,9 +14,8 @@ from ..service.indices import format_index, name_of, parse_class
 from ..service.jobs import Report, Task, message_for
 from ..service.maps import SIDE, Map, lay_out, parity_map
 from ..service.predictions import answer_names, written
-from ..service.ranking import ranked
 from ..service.scales import PALETTES, STEPS
-from ..service.selection import Filters, common_classes
+from ..service.selection import Filters, common_classes, select
 from ..service.service import Service
 from .find_table import CLASS_COLOURS, explained, matrix, noun, refine, summary, table
 from .job_panel import JobPanel, Started
@@ -111,7 +110,7 @@ def connect(app: Dash, service: Service) -> None:
         try:
             case, filters = service.cases.open(page.case), Filters.read(page.state)
             target = parse_class(case, page.view.target)
-            selection = ranked(case, target, filters, lambda name: maps_of(case, target).get(name))
+            selection = select(case, filters, lambda name: maps_of(case, target).get(name), target)
         except Exception as error:
             return refusal(message_for(error)), no_update, no_update, "", clear, no_update
         whole = catalogue_of(case).about(target)

@@ -62,7 +62,10 @@ class Selection:
     """How the substructure was read, where SMARTS and SMILES find different molecules."""
 
 
-def select(case: Case, filters: Filters, map_of: Callable[[str], Map | None]) -> Selection:
+def select(
+    case: Case, filters: Filters, map_of: Callable[[str], Map | None], target: int | None = None
+) -> Selection:
+    """The filters on what the model says are about the label or output `target`."""
     catalogue = whole = catalogue_of(case)
     passes = np.ones(len(whole.indices), dtype=bool)
     if filters.search.strip() and len(whole.indices) < index_count(case):
@@ -89,6 +92,7 @@ def select(case: Case, filters: Filters, map_of: Callable[[str], Map | None]) ->
             _inside(found.places, np.array(corners.split(","), dtype=float).reshape(-1, 2)), False
         )
         passes &= inside[[whole.positions.get(index, -1) for index in catalogue.indices]]
+    catalogue = catalogue.about(target)
     if filters.outcome:
         unlabelled, right = np.isnan(catalogue.label), catalogue.label == catalogue.predicted
         passes &= {"right": right, "wrong": ~right & ~unlabelled, "unlabelled": unlabelled}[filters.outcome]

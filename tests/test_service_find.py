@@ -13,8 +13,7 @@ from test_service import small_case
 import glassgraph as gg
 from glassgraph.service import levels, maps
 from glassgraph.service.catalogue import catalogue_of
-from glassgraph.service.ranking import ranked
-from glassgraph.service.selection import Filters, confusion
+from glassgraph.service.selection import Filters, confusion, select
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +22,7 @@ def topics():
 
 
 def chosen(case, places=None, **state):
-    selection = ranked(case, None, Filters.read(state), lambda name: maps.Map(places, None))
+    selection = select(case, Filters.read(state), lambda name: maps.Map(places, None))
     return [selection.catalogue.indices[row] for row in selection.rows]
 
 
@@ -34,7 +33,7 @@ def test_confident_mistakes_and_the_confusion_matrix(topics):
     assert chosen(topics, outcome="wrong", split="test", sort="confidence") == sorted(
         wrong, key=lambda n: -confidence[n]
     )
-    selection = ranked(topics, None, Filters(split="test", label=1, predicted=2), lambda _: None)
+    selection = select(topics, Filters(split="test", label=1, predicted=2), lambda _: None)
     expected = confusion_matrix(data.y[data.test_mask], predicted[data.test_mask])
     assert confusion(selection, list(range(6))) == expected.tolist()
     assert len(selection.rows) == expected[1, 2]

@@ -11,8 +11,7 @@ from torch_geometric.data import Batch
 from glassgraph.app import create_app
 from glassgraph.service.keeping import finished_scene, keep
 from glassgraph.service.predictions import predict
-from glassgraph.service.ranking import ranked
-from glassgraph.service.selection import Filters, confusion
+from glassgraph.service.selection import Filters, confusion, select
 from glassgraph.service.service import Service
 from glassgraph.service.trials import remove_top, smallest_flip
 
@@ -57,18 +56,18 @@ def test_each_label_has_its_own_probability_and_truth(assays):
 def test_find_is_about_the_chosen_label(assays, label):
     chances, truth = run(assays)[:, label].sigmoid(), truths(assays)[:, label]
     wrong = [row for row in range(30) if truth[row] == (chances[row] < 0.5)]
-    found = ranked(assays, label, Filters(outcome="wrong", sort="error"), quiet)
+    found = select(assays, Filters(outcome="wrong", sort="error"), quiet, label)
     assert found.rows.tolist() == sorted(wrong, key=lambda row: -abs(chances[row] - truth[row]))
-    gaps = ranked(assays, label, Filters(outcome="unlabelled"), quiet)
+    gaps = select(assays, Filters(outcome="unlabelled"), quiet, label)
     assert gaps.rows.tolist() == truth.isnan().nonzero()[:, 0].tolist()
     counts = [[int(((truth == a) & ((chances > 0.5) == b)).sum()) for b in (0, 1)] for a in (0, 1)]
-    assert confusion(ranked(assays, label, Filters(), quiet), [0, 1]) == counts
+    assert confusion(select(assays, Filters(), quiet, label), [0, 1]) == counts
 
 
 def test_the_chosen_output_drives_find_and_the_words():
     case = page_cases.properties()
     values, truth = run(case), truths(case)
-    rows = ranked(case, 2, Filters(), quiet).catalogue
+    rows = select(case, Filters(), quiet, 2).catalogue
     np.testing.assert_allclose(rows.error, (values - truth)[:, 2].abs(), atol=1e-5)
     service = Service([case])
     subject = service.subject("?index=1&target=heat&methods=lrp&edit=remove:0")
