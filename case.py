@@ -118,7 +118,6 @@ class Case:
         }
         self._data_keywords = {"node_names": node_names, "default_index": default_index, "splits": splits}
         self.model, self.data, self.device = model, data, chosen_device(device)
-        self.level, self.is_classification = asked.level, asked.has_probabilities
         self.feature_names, self.edge_feature_names, self.node_names = (
             feature_names,
             edge_feature_names,
@@ -259,7 +258,7 @@ class Case:
 
     def probabilities(self, index: Any) -> Tensor:
         """One for each class, or an independent one for each label."""
-        if not self.is_classification:
+        if not self.task.has_probabilities:
             raise GlassgraphError("A regression has no probabilities. Use `predict`.")
         return self.task.probabilities(self.predict(index))
 

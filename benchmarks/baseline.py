@@ -32,7 +32,7 @@ class Expert:
     def __init__(self, case: gg.Case) -> None:
         # The engine's copy, whose subnormal weights are zeroed, so that those slow neither side.
         self.model = copy.deepcopy(case.field(0).context.binding.runner.model).requires_grad_(False)
-        self.on_nodes = case.level == "node"
+        self.on_nodes = case.task.level == "node"
         graphs = [graph.clone().to(case.device) for graph in ([case.data] if self.on_nodes else case.data)]
         self.graphs, self.classes = graphs, case.predict_many(case.indices()).argmax(1).tolist()
         layers = [module for module in self.model.modules() if isinstance(module, MessagePassing)]

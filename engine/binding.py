@@ -100,7 +100,6 @@ class Binding:
             first,
         )
         self.first, self.task = self.reader.first, self.reader.readout.task
-        self.level, self.classifies = level, asked.has_probabilities
         self.trace = next(iter(self.first.values()))
         """A trace to ask about the model's architecture."""
         self._remember(_KEPT_TRACES)

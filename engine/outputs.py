@@ -244,11 +244,3 @@ def _has_rows(tensor: Tensor, rows: int) -> bool:
     # Dense layers put an axis of length one in front.
     shape = tensor.shape[1:] if tensor.dim() > 1 and len(tensor) == 1 else tensor.shape
     return len(shape) in (1, 2) and shape[0] == rows
-
-
-def class_logits(outputs: Tensor) -> Tensor:
-    return torch.nn.functional.pad(outputs, (1, 0)) if outputs.size(-1) == 1 else outputs
-
-
-def winning_classes(outputs: Any) -> Any:
-    return class_logits(torch.from_numpy(outputs)).argmax(-1).numpy()
