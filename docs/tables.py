@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from glassgraph.explainers import METHODS
@@ -28,25 +28,23 @@ def reports() -> dict[str, dict[str, str | None]]:
     return {name: zoo.specimen(name).case().methods() for name in zoo.SPECIMENS}
 
 
-def count(found: dict[str, dict[str, str | None]]) -> tuple[int, int]:
-    """The cells that give a result, and all that count."""
-    cells = [
-        reason
-        for report in found.values()
-        for name, reason in report.items()
-        if not reason or name not in PARTIAL
-    ]
-    return cells.count(None), len(cells)
+def count(found: dict[str, dict[str, str | None]], names: Iterable[str]) -> str:
+    """How many of these methods' cells give a result."""
+    cells = [report[name] for name in names for report in found.values()]
+    return (
+        f"{cells.count(None):,} of {len(cells):,} cells give a result ({cells.count(None) / len(cells):.1%})"
+    )
 
 
 def models() -> str:
     found = reports()
     columns = [name for name in METHODS if name in PARTIAL and not name.startswith("contrastive")]
-    working, counted = count(found)
+    general = [name for name in METHODS if name not in PARTIAL]
     heads = " | ".join(f"`{name}`" for name in columns)
     rows = [
-        f"{working:,} of {counted:,} cells give a result ({working / counted:.1%}).\n",
-        f"| Model | {heads} | The other {len(METHODS) - len(PARTIAL)} methods |",
+        f"Over all methods, {count(found, METHODS)}.",
+        f"Over the {len(general)} that are meant for any model, {count(found, general)}.\n",
+        f"| Model | {heads} | The other {len(general)} methods |",
         "|---" * (len(columns) + 2) + "|",
     ]
     for model, report in found.items():

@@ -15,7 +15,7 @@ def test_the_generated_tables_are_current_and_nearly_every_cell_works():
     for page in tables["TABLES"]:
         assert tables["rewritten"](page) == (ROOT / "docs" / page).read_text(encoding="utf-8")
     working, counted = re.search(
-        r"([\d,]+) of ([\d,]+) cells", PAGES["docs/models.md"].read_text(encoding="utf-8")
+        r"any model, ([\d,]+) of ([\d,]+) cells", PAGES["docs/models.md"].read_text(encoding="utf-8")
     ).groups()
     assert int(working.replace(",", "")) >= 0.95 * int(counted.replace(",", ""))
 
