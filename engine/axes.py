@@ -56,6 +56,9 @@ class Axes:
         self._axes: dict[Symbol, list[Axis]] = {}
         self._targets: dict[Symbol, Axis] = {}
         self._batches = set(batches)
+        self._moved_from: dict[Symbol, set[Symbol]] = {}
+        self.indexed: dict[Symbol, set[int]] = {}
+        """For each integer tensor, the lengths of the axes that its entries have picked from."""
         self.held: list[tuple[Symbol, list[Axis]]] = []
         """Each use of a tensor that the model holds."""
         for entry in entries:
@@ -97,6 +100,7 @@ class Axes:
         if name in MOVES and first.is_index:
             for operand, moved in product(entry.operands if name in ("cat", "stack") else [first], results):
                 self.target(moved).join(self.target(operand))
+                self._moved_from.setdefault(moved, set()).update(self._moved_from.get(operand, [operand]))
         if entry.lookups:
             self._look_up(entry)
         elif entry.is_pointwise or name in ("expand", "repeat"):
@@ -149,6 +153,8 @@ class Axes:
         own = self.of(lookup.index)
         if lookup.index.dtype is not torch.bool:
             axes[lookup.axis].join(self.target(lookup.index))
+            for origin in self._moved_from.get(lookup.index, [lookup.index]):
+                self.indexed.setdefault(origin, set()).add(lookup.table.shape[lookup.axis])
             return own
         for axis, masked in zip(axes[lookup.axis :], own, strict=False):
             axis.join(masked)

@@ -69,6 +69,7 @@ class Binding:
         self.graphs: Sequence[Any] | None = None if isinstance(data, Data | HeteroData) else _data_set(data)
         if self.graphs is None and level == "graph":
             self.graphs = data.to_data_list() if isinstance(data, Batch) else [data]
+        _require_nodes(data if self.graphs is None else self.graphs[0])
         self._data: Any = private_copy(data, device) if self.graphs is None else None
         self.edge_type: Any = _edge_type(data if self.graphs is None else self.graphs[0], level)
         """The type of the predicted edges or links, if the graph has types."""
@@ -346,6 +347,14 @@ def _data_set(data: Any) -> Sequence[Any]:
         )
     graphs: Sequence[Any] = data
     return graphs
+
+
+def _require_nodes(data: Any) -> None:
+    if not data.num_nodes:
+        raise GlassgraphError(
+            f"PyG can count no nodes in the data, which has {', '.join(sorted(data.keys()))}. "
+            "Call the graph to explain `x` and `edge_index`, or set `num_nodes`."
+        )
 
 
 def _edge_type(data: Any, level: str) -> Any:

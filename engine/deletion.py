@@ -28,6 +28,8 @@ _MOST_DENSE_NODES = 512
 def why_no_deletion(graph: Graph, over: str, has_messages: bool) -> str | None:
     if graph.schema.holds_graph:
         return "the model holds a graph of its own, which no edit of the data reaches"
+    if name := graph.schema.mixed_ids:
+        return f"`{name}` numbers both nodes and other things, so it cannot be renumbered"
     if over == "edges" and has_messages and not graph.schema.reads_edges:
         return "the model builds its own edges, and reads none from the data"
     return None
@@ -121,7 +123,9 @@ class Deleter:
         )
 
     def require(self, over: str) -> None:
-        require_deletion(self.graph, over, bool(self._place.trace.taps), 'Use removal="mask"')
+        can_mask = over == "nodes" or self.field.trace.taps
+        remedy = 'Use removal="mask"' if can_mask else 'Use over="nodes"'
+        require_deletion(self.graph, over, bool(self._place.trace.taps), remedy)
 
     def widened(self, over: str = "nodes") -> Field:
         """The field, with whatever lies outside it and changes the output when it is deleted."""

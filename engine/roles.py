@@ -89,7 +89,13 @@ class Survey:
         adjacency = any(meaning.role == "adjacency" for meaning in meanings.values())
         if isinstance(given, Schema):
             holds, numbers = holds or given.holds_graph, numbers or given.numbers_nodes
-        return Schema(meanings, self._reads_edge_index or adjacency, holds, numbers)
+        mixed = next((key[1] for key in self._read if key[1] not in roles and self._is_mixed(key)), None)
+        return Schema(meanings, self._reads_edge_index or adjacency, holds, mixed, numbers)
+
+    def _is_mixed(self, key: Key) -> bool:
+        symbol, counts = self._inputs[key], {each.get("node") for each in self._counts.values()}
+        is_list = len(symbol.shape) == 2 and self._ids(symbol) == "node_ids"
+        return is_list and not self._axes.indexed.get(symbol, set()) <= counts
 
     def _held(self) -> tuple[bool, bool]:
         """Whether the model holds edges of its own, and whether it holds a row for each node."""
@@ -138,6 +144,8 @@ class Survey:
         name, symbol = key[1], self._inputs[key]
         if name == "adj_t" or self._is_over_pairs(key):
             return Meaning("adjacency" if self._is_adjacency(key) else "constant", PAIRS)
+        if self._is_mixed(key):
+            return Meaning("constant", None)
         role = self._ids(symbol)
         rows, axis = self._rows(key, role)
         if role:

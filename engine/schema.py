@@ -49,6 +49,8 @@ class Schema:
     """Whether it reads `edge_index` or an adjacency matrix of the data."""
     holds_graph: bool = False
     """Whether the model has edges of its own, which no edit of the data reaches."""
+    mixed_ids: str | None = None
+    """A tensor that numbers both nodes and other things, as a hypergraph's does."""
     numbers_nodes: bool = False
     """Whether the model has a row of its own for each node, so that nodes cannot be renumbered."""
 

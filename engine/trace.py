@@ -39,13 +39,14 @@ def without_false_taps(root: Value, *, is_dynamic: bool) -> Value:
     signal = set(signal_path(root))
 
     def is_false(value: Value, tap: Tap) -> bool:
-        # Top-k pooling that keeps every node still puts them in another order.
-        reordered = (
-            is_dynamic
-            and not tap.follows_data
-            and not any(g.operands[0].nodes for g in gathers_behind(value))
-        )
-        return not tap.joins_nodes or (tap.is_hand_written and value not in signal) or reordered
+        if not tap.joins_nodes or (tap.is_hand_written and value not in signal):
+            return True
+        tables = [] if tap.follows_data else [gather.operands[0] for gather in gathers_behind(value)]
+        if is_dynamic and tables:
+            # Top-k pooling that keeps every node still puts them in another order.
+            return not any(table.nodes for table in tables)
+        # What is sent to the nodes may come from other things, such as clusters.
+        return bool(tables) and not any(tap.aggregated_rows in table.shape for table in tables)
 
     def change(old: Value, value: Value) -> Value:
         return value.operands[0] if isinstance(old.site, Tap) and is_false(old, old.site) else value

@@ -22,7 +22,9 @@ def _name(key: Key) -> str:
 
 
 def _words(meaning: Meaning) -> str:
-    return "no part of this graph, with no score" if meaning.rows is None else _WORDS[meaning.role]
+    return (
+        "structure other than this graph's, with no score" if meaning.rows is None else _WORDS[meaning.role]
+    )
 
 
 def understood(binding: Binding) -> list[str]:

@@ -197,3 +197,14 @@ def test_a_later_graph_that_leaves_pytorch_is_noticed():
     assert case.explain(2, "gradient_x_input").node_scores.abs().sum() > 0
     with pytest.raises(gg.GlassgraphError, match="NumPy"):
         case.explain(1, "gradient_x_input")
+
+
+def test_a_hypergraphs_edges_are_not_taken_for_nodes():
+    model = Net(lambda m, d: m.conv(d.x, d.members), conv=gnn.HypergraphConv(3, 1))
+    data = Data(x=torch.randn(6, 3), members=torch.tensor([[0, 1, 2, 2, 3, 4, 5], [0, 0, 0, 1, 1, 2, 2]]))
+    case = gg.Case(model, data, "node_regression")
+    assert case.structure(0).num_edges == 0
+    blank = Data(x=data.x * (torch.arange(6) != 1)[:, None], members=data.members)
+    same(spread(case.explain(0, "occlusion"), 6)[1], (model(data) - model(blank))[0, 0])
+    with pytest.raises(gg.GlassgraphError, match="`members` numbers both"):
+        case.explain(0, "occlusion", removal="delete")
