@@ -102,7 +102,7 @@ def _coefficient(left: Value, right: Value) -> int | None:
 
 def divide(left: Value, right: Value) -> Value:
     if right.smooth and not left.smooth:
-        return multiply(left, pointwise(Kind.OTHER, "reciprocal", torch.reciprocal, right))
+        return multiply(left, pointwise(Kind.ACTIVATION, "reciprocal", torch.reciprocal, right))
     return pointwise(Kind.PRODUCT, "div", torch.div, left, right, held=1, pull=pulls.divide)
 
 

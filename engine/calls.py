@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -38,6 +38,7 @@ class Operation:
     composite: bool
     pointwise: bool
     random: bool
+    """Whether it draws random numbers, for some of its arguments at least."""
     dynamic_shape: bool
     """Whether the shape of the result depends on the arguments' numbers."""
 
@@ -63,7 +64,7 @@ def describe(function: Any) -> Operation:
         {argument.name: argument.default_value for argument in schema.arguments},
         composite,
         pointwise=any(torch.Tag.pointwise in overload.tags for overload in [function, *overloads]),
-        random=torch.Tag.nondeterministic_seeded in function.tags and not composite,
+        random=torch.Tag.nondeterministic_seeded in function.tags,
         dynamic_shape=torch.Tag.dynamic_output_shape in function.tags
         or name.lstrip("_").startswith("unique"),
     )
@@ -77,6 +78,13 @@ def tensors_in(arguments: Iterable[Any]) -> Iterator[Tensor]:
             yield from (item for item in argument if isinstance(item, Tensor))
 
 
+class Entries(NamedTuple):
+    """A sparse tensor as two dense ones. Entries in one place add up."""
+
+    indices: Tensor
+    values: Tensor
+
+
 @dataclass(slots=True)
 class Note:
     notebook: object
@@ -86,6 +94,7 @@ class Note:
     """The operation that made these integers out of feature values."""
     category: Literal["index", "one_hot"] | None = None
     """Set if they are merely a feature that was stored as a real number."""
+    entries: Entries | None = None
     writes_seen: int = 0
     """How many of the writes to its storage the note accounts for."""
 
@@ -208,6 +217,10 @@ class Call:
             return self.notebook.value(argument)
         like = self.result if isinstance(self.result, Tensor) else self.result[0]
         return constant(torch.full((), argument, dtype=wide_type(like.dtype), device=like.device))
+
+    @property
+    def is_complex(self) -> bool:
+        return any(tensor.is_complex() for tensor in tensors_in((*self.arguments.values(), self.result)))
 
     @property
     def dim(self) -> int:

@@ -31,7 +31,7 @@ def watch_varying(call: Call) -> None:
     if name in PICKS:
         decides = any(map(notebook.varies, tensors_in([call[PICKS[name]]]))) and not _only_fills(call)
     else:
-        decides = call.operation.dynamic_shape or not results
+        decides = call.operation.dynamic_shape or isinstance(call.result, bool | int | float | complex)
     if decides or (call.operation.writes and is_whole(call.first)):
         notebook.freeze(name)
     for tensor in filter(is_whole, results):
@@ -52,7 +52,12 @@ def watch_integers(call: Call, varies: bool) -> None:
     notebook = call.notebook
     for tensor in tensors_in(call.arguments.values()):
         note = notebook.read(tensor)
-        if note and note.chosen_by and (varies or not note.category or not _only_embeds(call, tensor)):
+        if not note or not note.chosen_by:
+            continue
+        if call.operation.name == "squeeze" and not note.category:
+            # Pooling along one axis tidies up positions that nobody may read.
+            notebook.note(call.result).chosen_by = note.chosen_by
+        elif varies or not note.category or not _only_embeds(call, tensor):
             notebook.dynamic = notebook.dynamic or note.chosen_by
 
 

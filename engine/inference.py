@@ -13,8 +13,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch_geometric import index, utils
 
-from ..errors import GlassgraphError
 from .calls import describe
+from .noise import without_noise
 from .precision import as_called
 
 SQUASHES = frozenset({"softmax", "_softmax", "log_softmax", "_log_softmax", "sigmoid", "log_sigmoid"})
@@ -141,10 +141,8 @@ class Inference(TorchDispatchMode):
             # Also where a model forces it on, as `F.dropout(x)` does by default.
             return args[0]
         if operation.random:
-            raise GlassgraphError(
-                f"The model draws random numbers in eval mode (`{operation.name}`), so it has no one "
-                "prediction to explain. Draw them only when `self.training` is true."
-            )
+            func, args, kwargs = without_noise(func, args, kwargs)
+            operation = describe(func)
         found = None
         if operation.name in SQUASHES:
             logits = self.run(torch.ops.aten.clone.default, args[:1], {}) if operation.in_place else args[0]

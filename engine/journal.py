@@ -13,6 +13,7 @@ from torch import Tensor
 
 from .calls import Operation, describe
 from .inference import Inference
+from .precision import as_called
 from .schema import counts_of
 
 # Written out, these would lose the meaning that their name has.
@@ -181,7 +182,7 @@ class Journal(Inference):
         operation = describe(func)
         if operation.composite and operation.name not in _KEPT_WHOLE:
             with self:
-                return func.decompose(*args, **kwargs)
+                return as_called(func.decompose, args, kwargs)
         given = operation.defaults | dict(zip(operation.defaults, args, strict=False)) | kwargs
         arguments = {name: self._blank(argument) for name, argument in given.items()}
         result = func(*args, **kwargs)

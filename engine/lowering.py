@@ -1,108 +1,23 @@
 """Turns ATen calls into tape values. Calls that move rows about are in `routing`."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from . import algebra, pulls, routing
+from . import algebra, pulls, routing, windows
 from .aliases import Layout, seen_by
-from .calls import Call, tensors_in
-from .precision import wide_type, widened
+from .calls import Call
+from .generic import ALONG, RECTIFIERS, generic, named_dims
+from .precision import wide_type
 from .tape import Kind, Value
 
-RECTIFIERS = frozenset(
-    "relu relu6 celu elu gelu hardsigmoid hardswish hardtanh leaky_relu log_sigmoid mish prelu rrelu selu "
-    "sigmoid silu softplus softshrink tanh threshold".split()
-)
-_ACTIVATIONS = RECTIFIERS | frozenset("abs clamp clamp_max clamp_min exp log log1p pow sqrt".split())
-_FLAT = frozenset("ceil floor heaviside round sgn sign trunc".split())
-_ALONG = {
-    **dict.fromkeys(["sum", "mean"], Kind.SUM),
-    **dict.fromkeys(["flip", "roll", "repeat_interleave"], Kind.MOVE),
-    **dict.fromkeys(["any", "all"], Kind.FLAT),
-    **dict.fromkeys(
-        "softmax _softmax log_softmax _log_softmax logsumexp std var linalg_vector_norm norm prod cumsum "
-        "sort topk median".split(),
-        Kind.OTHER,
-    ),
-}
-# Their results have the shape of a varying tensor, and none of its numbers.
+# Their results depend on the shape or the type of a varying tensor, and on none of its numbers.
 SHAPE_ONLY = frozenset(
-    "empty_like full_like new_empty new_full new_ones new_zeros ones_like zeros_like "
-    "is_same_size result_type".split()
+    "empty_like full_like new_empty new_full new_ones new_zeros ones_like zeros_like is_pinned is_same_size "
+    "is_set_to result_type".split()
 )
-
-
-def _replay(call: Call, part: int | None) -> tuple[Callable[..., Tensor], tuple[Value, ...]]:
-    """The call as a function of its tensor arguments."""
-    hole = object()
-
-    def blank(argument: Any) -> Any:
-        if isinstance(argument, list | tuple):
-            return [blank(item) for item in argument]
-        return hole if isinstance(argument, Tensor) else widened(argument)
-
-    operation, operands = (
-        call.operation.functional,
-        tuple(map(call.value, tensors_in(call.arguments.values()))),
-    )
-    if part is None and len(operands) == 1 and isinstance(call.first, Tensor):
-        return partial(operation, **_options(call)), operands
-    template = {name: blank(argument) for name, argument in call.arguments.items()}
-
-    def fill(argument: Any, remaining: Iterator[Tensor]) -> Any:
-        if isinstance(argument, list):
-            return [fill(item, remaining) for item in argument]
-        return next(remaining) if argument is hole else argument
-
-    def function(*tensors: Tensor) -> Tensor:
-        remaining = iter(tensors)
-        result = operation(**{name: fill(argument, remaining) for name, argument in template.items()})
-        tensor: Tensor = result if part is None else result[part]
-        return tensor
-
-    return function, operands
-
-
-def _options(call: Call) -> dict[str, Any]:
-    """All arguments but the first."""
-    return {name: widened(argument) for name, argument in list(call.arguments.items())[1:]}
-
-
-def generic(call: Call, part: int | None = None) -> Value:
-    """Any call. What is not known to keep rows apart is computed whole: slower, and never wrong."""
-    name, result = call.operation.name, call.result if part is None else call.result[part]
-    function, operands = _replay(call, part)
-    real, shape = result.is_floating_point(), tuple(result.shape)
-    if call.operation.pointwise or name in RECTIFIERS:
-        plain = name in _ACTIVATIONS and not any(operand.varies for operand in operands[1:])
-        kind = Kind.FLAT if name in _FLAT or not real else Kind.ACTIVATION if plain else Kind.OTHER
-        if name != "prelu" or len(shape) == 2:
-            pull = pulls.activation(name, _options(call)) if plain else None
-            return algebra.pointwise(kind, name, function, *operands, real=real, pull=pull)
-        return Value(kind, name, shape, operands, function, None, (None, None))
-    if name in _ALONG and len(operands) == 1:
-        axis, dims = operands[0].axis, _dims(call)
-        if axis is not None and axis not in dims:
-            axis -= sum(dim < axis for dim in dims) if len(shape) < len(operands[0].shape) else 0
-        else:
-            axis = None
-        kind = _ALONG[name]
-        sums = kind is Kind.SUM and wide_type(result.dtype) == wide_type(call.first.dtype)
-        pull = pulls.summed(dims, mean=name == "mean") if sums else None
-        return algebra.unary(kind, name, function, operands[0], shape, axis, real=real, dims=dims, pull=pull)
-    kind = Kind.MOVE if name in routing.COPIES else Kind.SUM if name == "scatter_add" else Kind.OTHER
-    return Value(kind, name, shape, operands, function, None, (None,) * len(operands), real=real)
-
-
-def _dims(call: Call) -> tuple[int, ...]:
-    given, count = call.arguments.get("dim", call.arguments.get("dims")), call.first.dim()
-    if given is None or given == []:
-        return tuple(range(count))
-    return tuple(dim % max(count, 1) for dim in ([given] if isinstance(given, int) else given))
 
 
 def _factor(call: Call, argument: Any, other: Any) -> Value:
@@ -123,7 +38,8 @@ def _scaled(call: Call, value: Value, factor: float) -> Value:
 
 
 def _add(call: Call) -> Value:
-    left, right = call.value(call["self"]), call.value(call["other"])
+    terms = (call["self"], call["other"])
+    left, right = (call.value(term.to_dense() if isinstance(term, Tensor) else term) for term in terms)
     if call.operation.name == "rsub":
         left, right = right, left
     if call.operation.name == "add":
@@ -213,7 +129,7 @@ def _extreme(call: Call) -> Value:
     """Maxima and minima, of two tensors or along axes. All become one kind, whose ties split evenly."""
     sign = 1 if "max" in call.operation.name else -1
     result = call.result if isinstance(call.result, Tensor) else call.result[0]
-    operand, dims = call.operand, _dims(call)
+    operand, dims = call.operand, named_dims(call)
     if "other" in call.arguments:
         pair = [algebra.expand(value, result.shape) for value in (operand, call.value(call["other"]))]
         dims = (result.dim(),)
@@ -283,8 +199,18 @@ LOWERINGS: dict[str, Callable[[Call], Value | None]] = {
         call.value(call["mask"]), call.value(call["value"]), call.operand
     ),
     **routing.LOWERINGS,
+    **windows.LOWERINGS,
 }
 
 
+def lower(call: Call, part: int | None) -> Value:
+    """The value of a call's result, or of one `part` of several."""
+    result = call.result if part is None else call.result[part]
+    # The lowerings of arithmetic hold for real numbers only.
+    is_logic = call.operation.name in ("add", "mul") and not result.is_floating_point()
+    special = None if part or is_logic or call.is_complex else LOWERINGS.get(call.operation.name)
+    return (special and special(call)) or generic(call, part)
+
+
 def has_lowering(name: str) -> bool:
-    return name in LOWERINGS or name in _ALONG or name in RECTIFIERS
+    return name in LOWERINGS or name in ALONG or name in RECTIFIERS

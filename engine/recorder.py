@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import algebra, decisions, lowering, origins
+from . import algebra, decisions, lowering, origins, sparse
 from .calls import Call, Notebook, describe, tensors_in
-from .decompositions import DECOMPOSITIONS
+from .decompositions import decomposition_of
 from .graph import Attribute
 from .inference import Inference
 from .origins import Endpoints, Origin
@@ -33,8 +33,8 @@ def input_value(source: Source) -> Value:
 def _decomposition(call: Call, func: Any) -> Callable[..., Any] | None:
     """Simpler operations that compute the same from the call's arguments, in their order."""
     operation = call.operation
-    if operation.overload in DECOMPOSITIONS:
-        return DECOMPOSITIONS[operation.overload]
+    if written_out := decomposition_of(operation):
+        return written_out
     if not operation.composite or lowering.has_lowering(operation.name):
         return None
     keywords = [argument.name for argument in func._schema.arguments if argument.kwarg_only]
@@ -81,11 +81,13 @@ class Recorder(Inference):
             varies = notebook.varies(call.first)
         varies = varies and operation.name not in lowering.SHAPE_ONLY
 
-        if varies and (simpler := _decomposition(call, func)):
+        # Integer features are found where they are embedded, which this operation would hide.
+        bags = operation.name == "embedding_bag" and notebook.origin(call["indices"])
+        if (varies or bags) and (simpler := _decomposition(call, func)):
             result = self._decompose(call, simpler, lambda: Inference.run(self, func, args, kwargs))
             # Some composite operations fill their result by a kernel that the recorder cannot see.
             real = [tensor for tensor in tensors_in([result]) if tensor.is_floating_point()]
-            if not real or operation.in_place or any(map(notebook.varies, real)):
+            if not real or not varies or operation.in_place or any(map(notebook.varies, real)):
                 return result
 
         changed = list(tensors_in([call.first])) if operation.in_place else []
@@ -97,7 +99,9 @@ class Recorder(Inference):
         for tensor in tensors_in([call.result]) if operation.aliases and not changed else ():
             notebook.up_to_date(tensor)
         self._follow(call, func, args, kwargs)
-        if varies:
+        if varies and sparse.is_involved(call):
+            sparse.record(call, self)
+        elif varies:
             decisions.watch_varying(call)
             self._write(call)
         else:
@@ -161,13 +165,12 @@ class Recorder(Inference):
             notebook.note(tensor).origin = origin
 
     def _write(self, call: Call) -> None:
-        notebook, name, result = self.notebook, call.operation.name, call.result
+        notebook, result = self.notebook, call.result
         single = isinstance(result, Tensor)
         for part, tensor in enumerate(tensors_in([result])):
             if decisions.is_whole(tensor):
                 continue
-            lower = lowering.LOWERINGS.get(name) if part == 0 else None
-            value = (lower and lower(call)) or lowering.generic(call, None if single else part)
+            value = lowering.lower(call, None if single else part)
             # A write converts to the type that its target has.
             types = {
                 wide_type(own.dtype)

@@ -35,7 +35,7 @@ class Kind(Enum):
     """Turns logits into probabilities, or back. Relevance follows its tangent, whose offset is a bias."""
 
 
-WEIGHT_MAPS = frozenset({"linear", "project", "matmul"})
+WEIGHT_MAPS = frozenset({"linear", "project", "matmul", "convolution"})
 OUTSIDE = {"numpy": "in NumPy", "tolist": "on Python lists"}
 """The names of values that were computed outside PyTorch, and where that was."""
 _COEFFICIENTS = frozenset({"sigmoid", "hardsigmoid", "softmax", "_softmax", "exp", "rsqrt", "reciprocal"})

@@ -5,7 +5,7 @@ from functools import partial
 
 from ..engine.arrays import to_array
 from ..engine.field import Field
-from ..engine.lowering import RECTIFIERS
+from ..engine.generic import RECTIFIERS
 from ..engine.plan import Step
 from ..engine.pulls import Pull
 from ..engine.scores import Scores, add_scored
