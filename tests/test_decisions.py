@@ -86,14 +86,14 @@ def test_a_choice_that_the_tape_can_make_is_no_decision(middle):
 @pytest.mark.parametrize(
     ("middle", "way"),
     [
-        (lambda h, e: h + torch.from_numpy(np.tanh(h.detach().numpy())), "numpy"),
-        (lambda h, e: h + torch.tensor([[abs(number) for number in row] for row in h.tolist()]), "tolist"),
+        (lambda h, e: h + torch.from_numpy(np.tanh(h.detach().numpy())), "in NumPy"),
+        (lambda h, e: h + torch.tensor([[abs(number) for number in row] for row in h.tolist()]), "on Python lists"),
     ],
 )
 def test_real_numbers_that_come_back_have_no_derivative(middle, way):
     model = around(middle)
     case = opened(model)
-    assert way in case.methods()["lrp"].lower()
+    assert way in case.methods()["lrp"]
     check_masking(case, model)
 
 
