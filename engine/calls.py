@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from .algebra import constant
 from .aliases import Layout, Memory, Write, seen_by
 from .arrays import Array
-from .graph import Graph
+from .graph import Attribute, Graph
 from .origins import Endpoints, Origin
 from .precision import wide_type
 from .rows import Index
@@ -108,6 +108,8 @@ class Notebook:
         self.inside_layer = False
         self.dynamic: str | None = None
         """The first operation that let feature values decide the structure of the computation."""
+        self.read_as_numbers: set[Attribute] = set()
+        """The attributes of real numbers that are more to the model than categories to embed."""
         self.link_is_replaceable = True
         self.precision = 0.0
         """The machine epsilon of the coarsest type that was computed in, if that is below 32 bits."""

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from . import origins
 from .calls import Call, Notebook, tensors_in
+from .graph import Attribute
 from .precision import widened
 from .tape import Kind, Value
 
@@ -34,10 +35,25 @@ def watch_varying(call: Call) -> None:
         decides = call.operation.dynamic_shape or isinstance(call.result, bool | int | float | complex)
     if decides or (call.operation.writes and is_whole(call.first)):
         notebook.freeze(name)
+    if name not in origins.MOVES and name not in origins.CASTS:
+        for tensor in tensors_in(call.arguments.values()):
+            _count_as_numbers(notebook, tensor)
     for tensor in filter(is_whole, results):
         note = notebook.note(tensor)
         note.chosen_by = notebook.place(name)
         note.category = "index" if note.origin and name in origins.CASTS else None
+
+
+def _count_as_numbers(notebook: Notebook, tensor: Tensor) -> None:
+    origin = notebook.origin(tensor)
+    attribute = origin and origin.source
+    if isinstance(attribute, Attribute) and notebook.graph.tensor(attribute).is_floating_point():
+        notebook.read_as_numbers.add(attribute)
+
+
+def _decide_by(notebook: Notebook, integers: Tensor) -> None:
+    notebook.dynamic = notebook.dynamic or notebook.note(integers).chosen_by
+    _count_as_numbers(notebook, integers)
 
 
 def _only_fills(call: Call) -> bool:
@@ -58,7 +74,7 @@ def watch_integers(call: Call, varies: bool) -> None:
             # Pooling along one axis tidies up positions that nobody may read.
             notebook.note(call.result).chosen_by = note.chosen_by
         elif varies or not note.category or not _only_embeds(call, tensor):
-            notebook.dynamic = notebook.dynamic or note.chosen_by
+            _decide_by(notebook, tensor)
 
 
 def _only_embeds(call: Call, categories: Tensor) -> bool:
@@ -90,9 +106,10 @@ class Excursions:
     def leave(self, tensor: Tensor, how: str) -> None:
         notebook = self._notebook
         if (note := notebook.read(tensor)) and note.chosen_by:
-            notebook.dynamic = notebook.dynamic or note.chosen_by
+            _decide_by(notebook, tensor)
         elif notebook.varies(tensor):
             notebook.freeze(how)
+            _count_as_numbers(notebook, tensor)
             if tensor.is_floating_point():
                 self._left[notebook.value(tensor)] = how
 

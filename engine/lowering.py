@@ -8,7 +8,7 @@ from torch import Tensor
 
 from . import algebra, pulls, routing, windows
 from .aliases import Layout, seen_by
-from .calls import Call
+from .calls import Call, tensors_in
 from .generic import ALONG, RECTIFIERS, generic, named_dims
 from .precision import wide_type
 from .tape import Kind, Value
@@ -209,7 +209,16 @@ def lower(call: Call, part: int | None) -> Value:
     # The lowerings of arithmetic hold for real numbers only.
     is_logic = call.operation.name in ("add", "mul") and not result.is_floating_point()
     special = None if part or is_logic or call.is_complex else LOWERINGS.get(call.operation.name)
-    return (special and special(call)) or generic(call, part)
+    value = (special and special(call)) or generic(call, part)
+    return algebra.cast(value, wide_type(result.dtype)) if _converts(call) else value
+
+
+def _converts(call: Call) -> bool:
+    """A write keeps the type of its target, whatever is written."""
+    if not call.operation.writes:
+        return False
+    own, *given = (wide_type(tensor.dtype) for tensor in tensors_in(call.arguments.values()))
+    return any(dtype != own and (dtype.is_floating_point or call.operation.name == "copy") for dtype in given)
 
 
 def has_lowering(name: str) -> bool:

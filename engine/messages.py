@@ -128,6 +128,8 @@ class Messages:
 
     def __init__(self, round: Round, program: Program, slots: list[Tensor]) -> None:
         self.round, self.keys, self._slots = round, program.keys_of(round.step), slots
+        self._dtype = slots[program.plan.output].dtype
+        """That of the gates. A model may compute its messages in another."""
         rows = rows_of(self.keys)
         self.on_edge: Array = round.step.value.site.routes.edges[rows] >= 0
         """False for the self-loops that a layer adds."""
@@ -139,13 +141,18 @@ class Messages:
     def contents(self) -> Tensor:
         """Without the fixed coefficient."""
         contents = _as_rows(self._slots[self.round.step.slot], self.round.step.value)
-        return contents if self.scale is None else (contents / self.scale.unsqueeze(1)).nan_to_num_(0, 0, 0)
+        if self.scale is not None:
+            contents = (contents / self.scale.unsqueeze(1)).nan_to_num_(0, 0, 0)
+        return contents.to(self._dtype)
 
     @property
     def ends(self) -> list[tuple[Tensor, Tensor]]:
         """For the senders and the receivers: node states, and each message's row among them."""
         return [
-            (_as_rows(self._slots[end.operands[0]], end.value.operands[0]), self._slots[end.slot])
+            (
+                _as_rows(self._slots[end.operands[0]], end.value.operands[0]).to(self._dtype),
+                self._slots[end.slot],
+            )
             for end in self.round.ends
         ]
 
@@ -157,4 +164,4 @@ class Messages:
         filler = baseline.view([1 if dim == axis else size for dim, size in enumerate(value.shape)])
         return torch.addcmul(
             messages * along(kept, axis, dimensions), along(closed, axis, dimensions), filler
-        )
+        ).to(messages.dtype)

@@ -148,7 +148,8 @@ class OutputReader:
             return trace
 
         def as_one_call(reason: str) -> Trace:
-            sources = [value.site for value in trace.inputs]
+            # A real number that the model also reads as such is changed itself, and not where it is embedded.
+            sources = [v.site for v in trace.inputs if v.site.attribute not in recording.read_as_numbers]
             root = opaque_root(graph, sources, lambda data: self.call(data, span, rows), outputs)
             return traced(root, reason)
 

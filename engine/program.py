@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..errors import GlassgraphError
 from .algebra import along
 from .arrays import Array, ranges, rows_of, to_tensor, with_rows
 from .plan import Inlet, Plan, Step
@@ -130,4 +131,13 @@ def gradient(total: Tensor, tensors: list[Tensor]) -> list[Tensor]:
     """The gradient of a sum, zero where it does not depend on a tensor."""
     if not total.requires_grad:
         return [torch.zeros_like(tensor) for tensor in tensors]
-    return list(torch.autograd.grad(total, tensors, materialize_grads=True))
+    try:
+        return list(torch.autograd.grad(total, tensors, materialize_grads=True))
+    except torch.OutOfMemoryError:
+        raise
+    except RuntimeError as error:
+        # The tape always has a derivative, but a model that runs itself may not.
+        raise GlassgraphError(
+            f"Autograd cannot differentiate the model ({str(error).partition('.')[0]}). "
+            "Use gradient_x_input, or a method that needs no derivative, such as occlusion."
+        ) from error

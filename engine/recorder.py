@@ -171,16 +171,6 @@ class Recorder(Inference):
             if decisions.is_whole(tensor):
                 continue
             value = lowering.lower(call, None if single else part)
-            # A write converts to the type that its target has.
-            types = {
-                wide_type(own.dtype)
-                for own in tensors_in(call.arguments.values())
-                if not decisions.is_whole(own)
-            }
-            if call.operation.writes and (
-                len(types - {torch.bool}) > 1 or value.real != tensor.is_floating_point()
-            ):
-                value = algebra.cast(value, wide_type(tensor.dtype))
             value.where = value.where or notebook.where
             notebook.note(tensor).value = value
             self._note_precision(tensor)
@@ -215,4 +205,7 @@ class Recorder(Inference):
             width = self.notebook.graph.tensor(attribute).shape[1:].numel()
             numbers = result.to(wide_type(result.dtype), copy=True)
             note.value = input_value(Source.embedded(attribute, width, origin.entries(), numbers))
+            if self.notebook.graph.tensor(attribute).is_floating_point():
+                # What reads these reads the embedding, and not the attribute's own numbers.
+                note.origin = None
             self._note_precision(result)

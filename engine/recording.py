@@ -32,6 +32,7 @@ class Recording:
     logits: dict[Any, Value]
     """The input of the softmax or sigmoid that made each, where one did."""
     dynamic: str | None
+    read_as_numbers: set[Attribute]
     link_is_replaceable: bool
     precision: float
     signature: Signature
@@ -52,7 +53,15 @@ def record(runner: Runner, graph: Graph) -> Recording:
         _refuse_unknown_inputs(value)
     precision, replaceable = notebook.precision, notebook.link_is_replaceable
     return Recording(
-        graph, tensors, values, logits, notebook.dynamic, replaceable, precision, recorder.signature
+        graph,
+        tensors,
+        values,
+        logits,
+        notebook.dynamic,
+        notebook.read_as_numbers,
+        replaceable,
+        precision,
+        recorder.signature,
     )
 
 

@@ -87,7 +87,10 @@ def test_a_choice_that_the_tape_can_make_is_no_decision(middle):
     ("middle", "way"),
     [
         (lambda h, e: h + torch.from_numpy(np.tanh(h.detach().numpy())), "in NumPy"),
-        (lambda h, e: h + torch.tensor([[abs(number) for number in row] for row in h.tolist()]), "on Python lists"),
+        (
+            lambda h, e: h + torch.tensor([[abs(number) for number in row] for row in h.tolist()]),
+            "on Python lists",
+        ),
     ],
 )
 def test_real_numbers_that_come_back_have_no_derivative(middle, way):
@@ -111,6 +114,7 @@ class Categories(nn.Module):
     [
         (lambda table, kinds: table(kinds + 1), False),
         (lambda table, kinds: F.one_hot(kinds, 4).float(), False),
+        (lambda table, kinds: table.weight[kinds], True),
         (lambda table, kinds: table(kinds) * (kinds == 0)[:, None], True),
         (lambda table, kinds: table(kinds) * len(kinds.unique()), True),
         (lambda table, kinds: table(kinds) * max(kinds.tolist()), True),
@@ -123,3 +127,16 @@ def test_a_category_stored_as_a_real_number_is_exempt_only_while_it_is_embedded(
     assert (case.field(2).trace.stand_in is not None) == decides
     if decides:
         check_masking(case, model, data)
+
+
+class CategoryAndNumber(Categories):
+    def forward(self, x, edge_index):
+        h = self.table(x[:, 0].long()) + x[:, 1:]
+        return self.conv(h, edge_index[:, h[edge_index[0], 0] > -0.5])
+
+
+def test_real_columns_beside_a_category_are_masked_where_the_model_runs_itself():
+    torch.manual_seed(0)
+    data = Data(x=torch.cat([torch.randint(4, (NODES, 1)), torch.randn(NODES, 1)], 1), edge_index=EDGES)
+    model = CategoryAndNumber(None)
+    check_masking(opened(model, data), model, data)
