@@ -31,11 +31,11 @@ VIEWS = [
 
 
 def layout() -> list[html.Div]:
-    understood = html.Details(
+    meanings = html.Details(
         [html.Summary("What was understood"), html.Div(id="understood")], className="understood muted"
     )
     about = html.Section(
-        [html.P(id="description", className="muted"), understood, *finder.layout()], className="stack"
+        [html.P(id="description", className="muted"), meanings, *finder.layout()], className="stack"
     )
     sidebar = html.Div([about, prediction.layout(), what_if.layout(), accounts.layout()], className="sidebar")
     return [sidebar, _main(), settings_form.layout(), verdicts.layout(), keep.layout(), texts.layout()]

@@ -120,10 +120,11 @@ def _pane(service: Service, asked: Asked) -> tuple[Subject, str, PaneView]:
 def _question(service: Service, subject: Subject, own: PaneView) -> list[Any]:
     """The ways in which one pane can ask another question than the rest."""
     classes = {str(at): name for at, name in class_choices(subject.case, subject.index).items()}
+    task = subject.case.task
     lists = [
         ("case", "Model", other_models(service.cases, subject)),
-        ("target", "Class", classes if len(classes) > 1 else {}),
-        ("versus", "Rather than", classes if len(classes) > 1 else {}),
+        ("target", task.target_noun.capitalize(), classes if len(classes) > 1 else {}),
+        ("versus", "Rather than", classes if len(classes) > 1 and (task.picks_class or own.versus) else {}),
     ]
     common = {"size": "xs", "placeholder": "As the other panes"}
     fields = [

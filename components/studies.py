@@ -182,11 +182,13 @@ def _behind(service: Service, asked: Asked, chart: int, row: Any) -> Any:
     table = report.charts[whole_number(chart, len(report.charts), "chart")].table
     if table not in report.behind:
         return None
-    listed, count = studies.behind(service.cases.open(asked.case), report, table, row)
+    case = service.cases.open(asked.case)
+    listed, count = studies.behind(case, report, table, row)
     if not listed:
         return note("No prediction stands behind this mark.")
     values = report[table].iloc[row]
-    place: dict[str, Any] = {"page": "explain", "target": None, "versus": None}
+    target = studies.target_behind(case, report, values.to_dict())
+    place: dict[str, Any] = {"page": "explain", "target": target, "versus": None}
     if "method" in values:
         method, *pairs = values["method"].split(":")
         place |= {"methods": [method], "settings": {method: dict(pair.split("=", 1) for pair in pairs)}}

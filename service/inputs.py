@@ -38,15 +38,10 @@ def top_graph_features(directory: Directory, explanation: Explanation) -> Entrie
     return [] if scores is None else _largest(directory, scores.flatten(), "graph", None, 0)
 
 
-def graph_features(directory: Directory, explanation: Explanation) -> list[dict[str, Any]]:
-    """A row of feature, name, value and score for each input of the whole graph."""
-    if explanation.graph_feature_scores is None:
-        return []
-    names, values = directory.columns("graph", None), _values(directory, "graph", None, 0)
-    return [
-        {"feature": at, "name": names[at], "value": values.get(at), "score": score}
-        for at, score in enumerate(explanation.graph_feature_scores.flatten().tolist())
-    ]
+def graph_values(directory: Directory) -> dict[str, float]:
+    """The inputs of the whole graph, by name."""
+    names = directory.columns("graph", None)
+    return {names[at]: value for at, value in sorted(_values(directory, "graph", None, 0).items())}
 
 
 def graph_share(explanation: Explanation) -> float:

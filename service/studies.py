@@ -7,7 +7,7 @@ from typing import Any
 
 from ..case import Case
 from ..errors import GlassgraphError
-from ..studies import Report, StudySettings, find
+from ..studies import Report, StudySettings, find, targets
 from .cache import cache_key
 from .indices import Index, format_index, name_of, title_of
 from .jobs import Job, Task
@@ -90,3 +90,13 @@ def behind(case: Case, report: Report, table: object, row: object) -> tuple[list
     indices: list[Index] = list(rows[row]) if isinstance(row, int) and 0 <= row < len(rows) else []
     listed = [Listed(format_index(i), title_of(case, i), name_of(case, i)) for i in indices[:MOST_LISTED]]
     return listed, len(indices)
+
+
+def target_behind(case: Case, report: Report, row: Mapping[Any, Any]) -> str | None:
+    """The label or output that a table's row is about, or else the one that the study was asked about."""
+    if not targets.has_several(case):
+        return None
+    own = [row[name] for name in ("target", "output", "label") if row.get(name) in case.class_names]
+    asked = [report.settings.get(name) for name in ("target", "output")]
+    target = targets.chosen(case, next((given for given in own + asked if given is not None), None))
+    return None if target is None else str(target)

@@ -8,11 +8,14 @@ import pytest
 import torch
 from torch_geometric.data import Batch
 
+import glassgraph as gg
 from glassgraph.app import create_app
+from glassgraph.commands.check import check
 from glassgraph.service.keeping import finished_scene, keep
 from glassgraph.service.predictions import predict
 from glassgraph.service.selection import Filters, confusion, select
 from glassgraph.service.service import Service
+from glassgraph.service.studies import target_behind
 from glassgraph.service.trials import remove_top, smallest_flip
 
 
@@ -113,3 +116,16 @@ def test_the_api_gives_every_label(assays):
     assert answer["predicted"] == (chances > 0.5).int().tolist()
     assert answer["truth"] == [None if value.isnan() else value.item() for value in truths(assays)[4]]
     assert client.get("/api/cases/assays").json["understood"] == assays.understood
+
+
+def test_a_mark_of_a_study_opens_its_own_label(assays):
+    report = gg.study(assays, "predictions", split="all")
+    assert target_behind(assays, report, report["labels"].iloc[5].to_dict()) == "5"
+    report = gg.study(assays, "predictions", split="all", output="assay D")
+    assert target_behind(assays, report, report["predictions"].iloc[0].to_dict()) == "3"
+
+
+def test_check_says_what_was_understood_and_how_to_correct_it(capsys):
+    check("karate")
+    printed = capsys.readouterr().out
+    assert all(words in printed for words in [*gg.load("karate").understood, "return_type=", "roles="])

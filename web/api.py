@@ -13,7 +13,9 @@ from werkzeug.exceptions import NotFound
 
 from ..errors import GlassgraphError, invalid_request, unknown
 from ..service import export, predictions, studies
+from ..service.directory import Directory
 from ..service.indices import format_index, listed_twin
+from ..service.inputs import graph_values
 from ..service.jobs import Job, UnknownJob
 from ..service.methods import verdicts
 from ..service.results import Ask
@@ -112,6 +114,7 @@ class Api:
             truth=predictions.truth_of(case, listed_twin(case, index)).tolist(),
             answer=answer,
             label=label,
+            graph_features=graph_values(Directory(case, index)),
         )
         return _answer(prediction)
 

@@ -96,6 +96,7 @@ class Prediction(Shape):
     )
     answer: str
     label: str | None = Field(description="The truth in words.")
+    graph_features: dict[str, float | None] = Field(description="The inputs of the whole graph, by name.")
 
 
 class Explanation(Shape):
