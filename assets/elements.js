@@ -54,7 +54,7 @@
     });
     const labels = drawing.molecule ? marks.map(({ label }) => ({ label })) : glassgraph.placeLabels(marks, FONT_PIXELS / zoom, sides);
     const removed = new Set(edited?.removed);
-    const [cut, joined] = [edited?.cut, edited?.joined].map((pairs) => new Set(pairs?.map((pair) => pair.join("-"))));
+    const cut = new Set(edited?.cut.map((pair) => pair.join("-")));
     const gone = (edge) => removed.has(edge.source) || removed.has(edge.target) || cut.has(endsOf(edge)) || cut.has(`${edge.target}-${edge.source}`) * !drawing.directed;
     const classes = (tests) => [kind, ...Object.keys(tests).filter((name) => tests[name])].join(" ");
 
@@ -83,7 +83,8 @@
     }));
     const edges = drawing.edges.flatMap((edge, at) => {
       const shade = edgeShades[at];
-      if (edge.added && !joined.has(endsOf(edge))) return [];
+      // An edit added it, or made the model build it.
+      if (edge.added && !edited) return [];
       const way = (name) => heat?.gated && !shade.faint && shade.parts[name] > KEPT;
       const data = { ...shade, id: edgeId(edge), source: String(edge.source), target: String(edge.target), edge, ink, paper, rim, accent };
       return {

@@ -1,4 +1,4 @@
-"""Sums of scores: of a group, of the node against its neighbours, of walks, and LRP's ledger."""
+"""Scores that no pane draws: of a group, of a graph's or an edge's features, of walks, and LRP's ledger."""
 
 import json
 from typing import Any
@@ -44,6 +44,12 @@ def _sections(evidence: Evidence) -> list[html.Section]:
         grouped = any(title.startswith("Neighbours:") for title, _ in entries)
         hint = f"Neighbours are grouped by their true {evidence.subject.case.task.target_noun}." * grouped
         sections.append(_section("Itself or its neighbours", _name(method), bars(entries), hint))
+    beyond = {"Features of this edge": evidence.edge_features(), "Graph features": evidence.graph_features()}
+    for title, by_method in beyond.items():
+        for method, entries in by_method.items():
+            sections.append(
+                _section(title, _name(method), bars(entries), "Every feature scores 0." * (not entries))
+            )
     for method, walks in evidence.walks().items():
         traced = [_traced(walk.nodes) for walk in walks]
         listed = bars([(walk.words, walk.relevance) for walk in walks], extras=traced)

@@ -47,7 +47,7 @@ def _main() -> html.Div:
         className="subject",
     )
     toolbar = html.Div([subject, controls.method_picker(), keep.button()], className="toolbar")
-    evidence = html.Div([occlusion.layout(), contributions.layout(), *features.layout()], className="cards")
+    evidence = html.Div([occlusion.layout(), contributions.layout(), features.layout()], className="cards")
     sections = {
         "evidence": ("Evidence", evidence),
         "internals": ("Inside the model", internals.layout()),
@@ -63,6 +63,11 @@ def _main() -> html.Div:
     return html.Div([toolbar, above, controls.tools(), panes.layout(), tabs], className="main stack")
 
 
+def _sentence(text: str) -> html.P:
+    """What stands between backticks is a name in the user's code."""
+    return html.P([html.Code(part) if at % 2 else part for at, part in enumerate(text.split("`"))])
+
+
 def connect(app: Dash, service: Service) -> None:
     for view in VIEWS:
         view.connect(app, service)
@@ -75,4 +80,4 @@ def connect(app: Dash, service: Service) -> None:
     )
     def describe(name: str) -> tuple[str, str, list[html.P]]:
         case = service.cases.open(name)
-        return case.description, str(case.device).upper(), [html.P(line) for line in understood(case)]
+        return case.description, str(case.device).upper(), list(map(_sentence, understood(case)))

@@ -86,6 +86,7 @@ STYLES: dict[str, dict[str, Any]] = {
         "underlay-opacity": 0.35,
         "underlay-padding": 8,
     },
+    "edge.network.faint.focus": {"line-color": "data(ink)", "target-arrow-color": "data(ink)"},
     "edge.added": {"line-style": "dashed", "line-dash-pattern": [10, 4]},
     "edge.added.faint": {"line-color": "data(ink)", "line-opacity": 1, "width": 2},
     "node.gone": {"border-style": "dashed", "border-width": 1.5, "border-color": "data(rim)", "opacity": 0.6},

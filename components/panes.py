@@ -153,7 +153,6 @@ def _content(pane: Pane, scene: Scene) -> dict[str, Any]:
         and {
             "removed": sorted(changes.removed),
             "cut": sorted(changes.cut),
-            "joined": sorted(changes.joined),
             "values": {f"{node},{feature}": value for (node, feature), value in changes.values.items()},
         },
     }

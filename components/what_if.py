@@ -17,7 +17,7 @@ from ..service.jobs import Report, Task
 from ..service.predictions import answer_names, number, output_words, predict
 from ..service.service import Service
 from ..service.subject import Subject
-from ..service.trials import Flip, Pair, Trial, remove_top, smallest_flip
+from ..service.trials import Flip, Pair, Trial, possible_deletions, remove_top, smallest_flip
 from ..service.view import NODE_COUNTS, View
 from . import navigation
 from .job_panel import JobPanel, Started
@@ -99,7 +99,10 @@ def connect(app: Dash, service: Service) -> None:
         subject = service.subject(painted.view)
         variant = apply_edits(subject)
         tools = [action("Undo", "undo"), navigation.link("Reset", edits=[])] if subject.view.edits else []
-        head = [guarded(lambda: _outcome(subject, variant)), tools, not subject.case.task.has_probabilities]
+        flips = subject.case.task.has_probabilities and "edges" in possible_deletions(
+            Directory(subject.case, subject.index)
+        )
+        head = [guarded(lambda: _outcome(subject, variant)), tools, not flips]
         return [
             *(head if "shown-explain.data" in ctx.triggered_prop_ids else [no_update] * len(head)),
             *_form(variant, painted.nodes[: NODE_COUNTS[-1]], kind, node, other),
@@ -156,7 +159,9 @@ def _form(
     origin = variant.origin
     directory = Directory(origin.case, origin.index)
     smiles = getattr(directory.graph, "smiles", None) if origin.case.featurize else None
-    kinds = {name: title for name, title in KINDS.items() if smiles or name != "smiles"}
+    nodes_go, edges_go = (over in possible_deletions(directory) for over in ("nodes", "edges"))
+    possible = {"smiles": smiles, "remove": nodes_go, "cut": edges_go, "join": edges_go, "set": True}
+    kinds = {name: title for name, title in KINDS.items() if possible[name]}
     kind = kind if kind in kinds else next(iter(kinds))
     ids = range(directory.graph.num_nodes) if directory.depiction else directory.among(drawn)
     present = [id for id in ids if id not in variant.changes.removed]

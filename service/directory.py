@@ -207,6 +207,8 @@ class Directory:
         kind, number = self.locate(node)
         if traits_of(self.case).counts != "nodes" or kind != self.locate(self.focus[-1])[0]:
             return None
+        if self.structure.schema.on("link"):
+            return None  # Only the listed links have the attributes that the model needs.
         # A link's source stays, and the click chooses another destination.
         stays = self._parts.numbers[: len(self.focus) - 1]
         return None if stays and node == self.focus[0] else format_index(self._parts.at(*stays, number))

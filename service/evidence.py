@@ -162,7 +162,7 @@ class Evidence:
             entries += [("The edge's own features", totals[own]), ("Other edges' features", totals[~own])]
         if explanation.graph_feature_scores is not None:
             entries.append((LEDGER_ENTRIES["graph_features"], explanation.graph_feature_scores))
-        return [(title, float(part.sum())) for title, part in entries]
+        return [(title, float(part.sum())) for title, part in entries if part.any()]
 
     def joint_relevance(self) -> Entries:
         """What the view's group of nodes does together, which is not the sum of what each does alone."""

@@ -146,20 +146,26 @@ class Painter:
     def _edge(self, at: int) -> None:
         edge, shade, molecule = self.drawing["edges"][at], self.edges[at], self.drawing["molecule"]
         a, b, gated = edge["source"], edge["target"], bool(self.pane.heat and self.pane.heat["gated"])
-        if a == b or (edge["added"] and (a, b) not in self.changes.joined):
+        if edge["added"] and not self.pane.slot.variant:
             return
         start, stop = self.places[a], self.places[b]
         along = (stop - start) / (abs(stop - start) or 1)
         aside = 1j * along * self.scale * PARALLEL_GAP * self.lanes[at]
-        if edge["focus"]:
+        if edge["focus"] and a != b:
             self._line(start + aside, stop + aside, EXPLAINED, 13 * self.scale)
         if molecule and shade.faint and not edge["added"]:
             return
-        colour = (INK if edge["added"] else FAINT) if shade.faint else str(shade.colour)
+        colour = (INK if edge["added"] or edge["focus"] else FAINT) if shade.faint else str(shade.colour)
         band = 2 if edge["unbonded"] else 7
         width = self.scale * (
             1.3 if shade.faint else band if molecule else 1.6 + (1.5 if gated else 5) * shade.strength
         )
+        dashes = "2 5" if self._gone(a, b) else "9 7" if edge["added"] else None
+        if a == b:
+            centre, radius = start - (1 + 1j) * 0.9 * self.radii[a], 0.8 * self.radii[a]
+            style = {"fill": "none", "stroke": colour, "stroke_width": width, "stroke_dasharray": dashes}
+            add(self.parent, "circle", None, cx=centre.real, cy=centre.imag, r=radius, **style)
+            return
         parts = self.edge_scores["parts"] if self.edge_scores and gated else {}
         forward, backward = (name in parts and bool(parts[name][at]) for name in ("forward", "backward"))
         ends = []
@@ -168,9 +174,7 @@ class Painter:
             ends.append(tip - way * size)
             if pointed:
                 self._polygon([tip, ends[-1] + 0.5j * way * size, ends[-1] - 0.5j * way * size], fill=colour)
-        self._line(
-            ends[0], ends[1], colour, width, "2 5" if self._gone(a, b) else "9 7" if edge["added"] else None
-        )
+        self._line(ends[0], ends[1], colour, width, dashes)
 
     def _polygon(self, corners: list[complex], **style: Any) -> Element:
         return add(

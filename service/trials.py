@@ -11,7 +11,7 @@ import torch
 from ..case import Case
 from ..engine.arrays import Array
 from ..engine.copies import chunks, halving
-from ..engine.deletion import Deleter
+from ..engine.deletion import Deleter, require_deletion, why_no_deletion
 from ..errors import GlassgraphError
 from ..explanation import Explanation
 from ..task import Task
@@ -52,16 +52,25 @@ class Flip:
     """Whether every smaller set was tried or, with no pairs, every set."""
 
 
+def possible_deletions(directory: Directory) -> list[str]:
+    """Which of "nodes" and "edges" an edit of the data takes away from the model."""
+    graph = directory.structure
+    return [over for over in ("nodes", "edges") if not why_no_deletion(graph, over, graph.num_edges > 0)]
+
+
 class _Deleter:
     """Runs the model without some of the nodes, or of the edges, that can affect one prediction."""
 
     def __init__(
-        self, case: Case, index: Index, target: int | None = None, versus: int | None = None
+        self, case: Case, index: Index, over: str, target: int | None = None, versus: int | None = None
     ) -> None:
-        self._editor = Deleter(case.field(index, target, versus, perturbed=True))
-        self.field = field = self._editor.widened()
-        self.first = int(field.graph.starts[0][field.questions[0].place.member])
         directory = Directory(case, index)
+        require_deletion(
+            directory.structure, over, directory.structure.num_edges > 0, "Change a feature instead"
+        )
+        self._editor = Deleter(case.field(index, target, versus, perturbed=True))
+        self.field = field = self._editor.widened(over)
+        self.first = int(field.graph.starts[0][field.questions[0].place.member])
         # An edit names an edge by its ends, so parallel edges and an edge's two directions go as one.
         ends, width = field.graph.edge_index[:, self._editor.edges] - self.first, field.graph.num_nodes
         keys = [width, 1] @ (ends if directory.directed else np.sort(ends, axis=0))
@@ -98,7 +107,8 @@ def remove_top(case: Case, index: Index, explanation: Explanation, count: int, r
 
 
 def _remove_top(case: Case, index: Index, explanation: Explanation, count: int, report: Report) -> Trial:
-    deleter, chance = _Deleter(case, index, explanation.target, explanation.versus), np.random.default_rng(0)
+    by_node, chance = explanation.node_scores is not None, np.random.default_rng(0)
+    deleter = _Deleter(case, index, "nodes" if by_node else "edges", explanation.target, explanation.versus)
     if explanation.node_scores is not None:
         scores = dict(zip(explanation.nodes.tolist(), explanation.node_scores.tolist(), strict=True))
         scores = {node: score for node, score in scores.items() if node not in explanation.focus}
@@ -123,7 +133,6 @@ def _remove_top(case: Case, index: Index, explanation: Explanation, count: int, 
     if not top:
         raise GlassgraphError("By this method, nothing that could be removed speaks for the prediction.")
     sets = [top, *(chance.choice(list(scores), len(top), replace=False).tolist() for _ in range(RANDOM_SETS))]
-    by_node = explanation.node_scores is not None
     outputs = deleter.without(sets, by_node, report)
     explained = outputs @ deleter.field.questions[0].direction
     nodes, pairs = (top, []) if by_node else ([], [deleter.pairs[at] for at in top])
@@ -145,7 +154,7 @@ def smallest_flip(index: Index, case: Case, report: Report, target: int | None =
     task, before = case.task, predict(case, index, target)
     if (predicted := before.predicted) is None:
         raise GlassgraphError("A regression has no class to flip. Use Test this explanation instead.")
-    deleter = _Deleter(case, index)
+    deleter = _Deleter(case, index, "edges")
     count = len(deleter.pairs)
     if count > MOST_EDGES:
         raise GlassgraphError(

@@ -3,7 +3,7 @@
 from ..case import Case
 
 REMEDY = (
-    'To correct this, give return_type="raw", "probs" or "log_probs", or roles={"name": "role"}, '
+    'To correct this, give `return_type="probs"` (or "raw", "log_probs") or `roles={"adj": "adjacency"}` '
     "to the Case or in its TOML description."
 )
 

@@ -181,7 +181,15 @@ class Nearby(nn.Module):
         return global_add_pool(self.conv(x, near.nonzero().T), batch)
 
 
+class Nearest(Nearby):
+    def forward(self, x, pos, batch):
+        distances = torch.cdist(pos, pos) + 1e6 * (
+            (batch[:, None] != batch) | torch.eye(len(x), dtype=torch.bool)
+        )
+        return global_add_pool(self.conv(x, torch.stack([distances.argmin(1), torch.arange(len(x))])), batch)
+
+
 @seeded
-def clouds():
+def clouds(model=Nearby):
     graphs = [Data(x=torch.randn(8, 3), pos=torch.randn(8, 3)) for _ in range(4)]
-    return gg.Case(Nearby().eval(), graphs, "graph_regression", name="clouds")
+    return gg.Case(model().eval(), graphs, "graph_regression", name="clouds")

@@ -119,9 +119,9 @@ def test_the_api_gives_every_label(assays):
 
 
 def test_a_mark_of_a_study_opens_its_own_label(assays):
-    report = gg.study(assays, "predictions", split="all")
+    report = gg.studies.run(assays, "predictions", split="all")
     assert target_behind(assays, report, report["labels"].iloc[5].to_dict()) == "5"
-    report = gg.study(assays, "predictions", split="all", output="assay D")
+    report = gg.studies.run(assays, "predictions", split="all", output="assay D")
     assert target_behind(assays, report, report["predictions"].iloc[0].to_dict()) == "3"
 
 

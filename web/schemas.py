@@ -116,10 +116,14 @@ class Explanation(Shape):
     details: dict[str, Any]
     nodes: list[dict[str, Any]] = Field(description="Rows of node, name and score.")
     edges: list[dict[str, Any]] = Field(description="Rows of edge, source, target and score.")
+    self_loops: list[dict[str, Any]] = Field(
+        description="Rows of node, name and score, for added self-loops."
+    )
     features: list[dict[str, Any]] = Field(
         description="Rows of node, feature, name and score, for scores that are not zero."
     )
     edge_features: list[dict[str, Any]]
+    graph_features: list[dict[str, Any]] = Field(description="Rows of feature, name and score.")
 
 
 class Job(Shape):
