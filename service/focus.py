@@ -53,10 +53,19 @@ def flat_nodes(case: Case, graph: Graph, indices: Sequence[Index]) -> Array:
     traits = traits_of(case)
     if traits.counts == "edges":
         return graph.edge_index[:, flat_edges(case, graph, indices)].T
-    usual = _predicted_types(case)[0]
     nodes = [
-        graph.node_spans[parts.type or key].start + number
-        for parts in (Parts.of(case, index) for index in indices)
-        for key, number in zip(usual, parts.numbers, strict=False)
+        graph.node_spans[key].start + number
+        for index in indices
+        for key, number in typed_nodes(case, index, Parts.of(case, index))
     ]
     return np.array(nodes, dtype=np.int64).reshape(len(indices), traits.ends)
+
+
+def typed_nodes(case: Case, index: Index, parts: Parts) -> list[tuple[Any, int]]:
+    """The type of each explained node, and its number within that type. `parts` are the index's."""
+    keys = _predicted_types(case)[0]
+    if traits_of(case).counts == "nodes":
+        return [(parts.type or key, number) for key, number in zip(keys, parts.numbers, strict=False)]
+    graph = structure_of(case, index)
+    ends = flat_nodes(case, graph, [index])[0].tolist()
+    return [(key, node - graph.node_spans[key].start) for key, node in zip(keys, ends, strict=True)]

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..case import Case
 from ..errors import GlassgraphError
-from .focus import flat_nodes, structure_of
+from .focus import typed_nodes
 from .levels import Index as Index
 from .levels import Parts, traits_of
 from .molecules import canonical
@@ -93,19 +93,19 @@ def name_of(case: Case, index: Index) -> str | None:
     if not case.task.is_about_nodes:
         name = getattr(case.graph(listed_twin(case, index)), "name", None)
         return name if isinstance(name, str) else None
-    parts = Parts.of(case, index)
     known: Any = case.node_names
+    if known is not None and isinstance(index, int) and traits_of(case).counts == "nodes":
+        return str(known[index])  # The usual case is kept quick, since a search names every node.
+    parts = Parts.of(case, index)
     if known is None and parts.graph is not None:
         known = getattr(case.graph(index), "node_names", None)
     if known is None:
         return None
-    graph = structure_of(case, index)
     names = []
-    for node in flat_nodes(case, graph, [index])[0].tolist():
-        span = next(span for span in graph.node_spans.values() if node < span.stop)
-        if (own := known.get(span.key) if isinstance(known, dict) else known) is None:
+    for key, node in typed_nodes(case, index, parts):
+        if (own := known.get(key) if isinstance(known, dict) else known) is None:
             return None
-        names.append(str(own[node - span.start]))
+        names.append(str(own[node]))
     return (" → " if traits_of(case).counts == "edges" else " – ").join(names)
 
 

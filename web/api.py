@@ -114,7 +114,7 @@ class Api:
             truth=predictions.truth_of(case, listed_twin(case, index)).tolist(),
             answer=answer,
             label=label,
-            graph_features=graph_values(Directory(case, index)),
+            graph_features={**graph_values(Directory(case, index))},
         )
         return _answer(prediction)
 
