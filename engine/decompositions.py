@@ -103,7 +103,8 @@ def index_fill(x: Tensor, dim: int, index: Tensor, value: Any) -> Tensor:
 
 def embedding_bag(table: Tensor, indices: Tensor, offsets: Tensor, *options: Any) -> tuple[Tensor, ...]:
     """Only the first of the four results is of use outside a backward pass."""
-    _scaled, mode, _sparse, weights, includes_end, padding = (*options, None)[:6]
+    _scaled, mode, _sparse, weights, includes_end = options[:5]
+    padding = options[5] if len(options) > 5 else None
     bounds = offsets if includes_end else torch.cat([offsets, offsets.new_full((1,), len(indices))])
     sizes = bounds.diff()
     used = indices[: int(bounds[-1])]

@@ -113,9 +113,10 @@ def generic(call: Call, part: int | None = None) -> Value:
     how = call.arguments.get("reduce", "sum" if call.arguments.get("accumulate") else None)
     if name in _COPIES and how is None:
         return replace(whole, kind=Kind.MOVE)
-    if (name in _SUMS and call.arguments.get("alpha", 1) > 0) or how in ("sum", "add", "mean"):
+    if name in _SUMS and call.arguments.get("alpha", 1) > 0:
         return replace(whole, kind=Kind.SUM)
-    return guarded(replace(whole, kind=Kind.FLAT) if name in _FLAT else whole, call.notebook.place(name))
+    kind = Kind.SUM if how in ("sum", "add", "mean") else Kind.FLAT if name in _FLAT else Kind.OTHER
+    return guarded(replace(whole, kind=kind), call.notebook.place(name))
 
 
 def _elementwise(call: Call, whole: Value) -> Value:

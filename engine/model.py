@@ -130,6 +130,9 @@ def _open_up(module: Any) -> None:
     elif isinstance(module, nn.MultiheadAttention) or (scripted and hasattr(module, "_qkv_same_embed_dim")):
         # Its fused kernel, used only in eval mode, would hide the attention weights.
         module.training, module.dropout = True, 0.0
+    elif scripted and hasattr(module, "activation_relu_or_gelu"):
+        # So would that of a transformer's layer, whose dropouts are modules of their own.
+        module.training = True
 
 
 def with_fitting_types(forward: Forward, model: nn.Module, data: Any) -> Forward:

@@ -11,7 +11,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
 
 from .graph import Attribute, Span
 
@@ -52,6 +51,12 @@ def origin_of_endpoints(endpoints: Endpoints, tensor: Tensor) -> Origin:
     )
 
 
+def _copied(argument: Any) -> Any:
+    if isinstance(argument, list | tuple):
+        return [_copied(item) for item in argument]
+    return argument.clone() if isinstance(argument, Tensor) else argument
+
+
 def moved(
     operation: Any,
     args: tuple[Any, ...],
@@ -62,7 +67,7 @@ def moved(
     """The origin of the result of a move. `origins` belong to the tensors of its first argument."""
     source = next(origin.source for origin in origins if origin)
     # Indices are copied, since the model may write to them before the entries are asked for.
-    joins, rest = not isinstance(args[0], Tensor), tree_map_only(Tensor, Tensor.clone, args[1:])
+    joins, rest = not isinstance(args[0], Tensor), _copied(args[1:])
     layouts = [(tensor.shape, tensor.device) for tensor in (args[0] if joins else args[:1])]
 
     @cache
