@@ -26,6 +26,19 @@ _EXITS = {
     **dict.fromkeys([Tensor.numpy, Tensor.__array__, Tensor.__dlpack__], "numpy"),
     Tensor.tolist: "tolist",
 }
+# While a tensor is built from a list, torch reads the tensors in that list out of sight of any dispatch mode.
+_FROM_LISTS = frozenset(
+    {
+        torch.tensor,
+        torch.as_tensor,
+        torch.asarray,
+        Tensor.new_tensor,
+        Tensor.new,
+        Tensor.__getitem__,
+        Tensor.__setitem__,
+    }
+)
+_TO_NUMBERS = frozenset({Tensor.__float__, Tensor.__int__, Tensor.__index__, Tensor.__bool__})
 # Arguments that only say how large a result is.
 _SIZES = frozenset("end minlength output_size repeats shape size sizes".split())
 # Indexing adds these by itself, where an axis happens to have length one.
@@ -65,6 +78,15 @@ def squashed(output: Tensor) -> Squashed | None:
     return found
 
 
+def _listed(argument: Any) -> Iterator[Tensor]:
+    """The single numbers among the tensors of a nested list."""
+    for item in argument if isinstance(argument, list | tuple) else ():
+        if isinstance(item, list | tuple):
+            yield from _listed(item)
+        elif isinstance(item, Tensor) and item.numel() == 1:
+            yield item
+
+
 class Exits(TorchFunctionMode):
     """Reports each tensor whose numbers leave PyTorch by a way that no ATen operation shows."""
 
@@ -75,6 +97,15 @@ class Exits(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if (name := _EXITS.get(func)) is not None:
             self._report(args[0], name)
+        elif func in _TO_NUMBERS and torch._C._dispatch_tls_is_dispatch_key_excluded(
+            torch.DispatchKey.Python
+        ):
+            self._report(args[0], "tolist")
+        elif func in _FROM_LISTS:
+            is_index = func in (Tensor.__getitem__, Tensor.__setitem__) and isinstance(args[1], tuple)
+            for argument in args[1] if is_index else (*args, *(kwargs or {}).values()):
+                for tensor in _listed(argument):
+                    self._report(tensor, "tolist")
         return func(*args, **(kwargs or {}))
 
 

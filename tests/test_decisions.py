@@ -53,6 +53,9 @@ DECISIONS = {
         h,
         e[:, torch.from_numpy(np.argsort(h.detach().numpy()[e[0], 0], kind="stable")[:8])],
     ),
+    "a tensor of tensors": lambda h, e: h * torch.tensor([h[2, 0] > 0, h[1, 1] > 0, h[3, 2] > 0]).sum(),
+    "a legacy tensor of tensors": lambda h, e: h * torch.LongTensor([row.argmax() for row in h]).sum(),
+    "an index that is a list": lambda h, e: h[:, [row.argmax() for row in h[:6]]],
     "a copy for a plot": logged,
 }
 
