@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.overrides import enable_reentrant_dispatch
 
 _DEVICE_TYPES = ("cpu", "cuda", "mps")
 
@@ -43,7 +42,8 @@ def without_autocast() -> Iterator[None]:
 
 def model_autocasts() -> list[str]:
     """Inside a dispatch mode, which suspends autocast: the devices for which the model has turned it on."""
-    with enable_reentrant_dispatch():
+    # This is what `enable_reentrant_dispatch` does, in half the time.
+    with torch._C._RestorePythonTLSSnapshot():  # type: ignore[attr-defined]
         return _autocast_devices()
 
 
