@@ -83,9 +83,13 @@ def _check_gradients(trial, explanation, graph, row):
         found = {level: scores[:, :0] for level, scores in ours.items()}
         found |= trial.oracle.gradient_x_input(graph, row, trial.direction)
         # A plain number may be a constant or a feature of the graph, but as a feature it must be right.
-        if "temperature" in graph and ours["graph"].size(1) > found["graph"].size(1):
+        # It divides, and LRP holds divisors constant.
+        is_scored = "temperature" in graph and ours["graph"].size(1) > found["graph"].size(1)
+        if is_scored and explanation.method != "lrp":
             number = trial.oracle.temperature_x_gradient(graph, row, trial.direction)
             found["graph"] = torch.cat([found["graph"], number], 1)
+        # Edges that the model builds come after the data's own, and have no features.
+        found["edge"] = functional.pad(found["edge"], (0, 0, 0, len(ours["edge"]) - len(found["edge"])))
         return _flattened(found["node"].sum(1), found, first)
 
     trial.agree(
