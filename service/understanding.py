@@ -3,8 +3,8 @@
 from ..case import Case
 
 REMEDY = (
-    'To correct this, give `return_type="probs"` (or "raw", "log_probs") or `roles={"adj": "adjacency"}` '
-    "to the Case or in its TOML description."
+    "If any of this is wrong, tell the Case or its TOML description, "
+    'as in `return_type="probs"` or `roles={"adj": "adjacency"}`.'
 )
 
 
