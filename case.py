@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from copy import copy
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast, get_args
@@ -273,7 +273,7 @@ class Case:
     @property
     def default_settings(self) -> dict[str, dict[str, Any]]:
         """The methods that the page opens with, and the settings that go with them."""
-        return defaults(self.task, self._binding.trace)
+        return defaults(self.task, self._binding.trace, partial(self.field, self.default_index))
 
     def explain(
         self,

@@ -94,7 +94,9 @@ def pairings(case: gg.Case, indices: list[int]) -> Iterator[Pairing]:
     yield Pairing("lrp", times_input)
     # Ours fades a molecule's bonds in as well as its atoms.
     check = _same_features if expert.on_nodes else None
-    yield Pairing("integrated_gradients", expert.gradients("IntegratedGradients"), check, {"edges": False})
+    yield Pairing(
+        "integrated_gradients", expert.gradients("IntegratedGradients"), check, {"edges": False, "steps": 50}
+    )
     yield Pairing("occlusion", captum("FeatureAblation"), _same_nodes)
     orders = 2 if sum(map(len, fields.values())) > FEW_ORDERS_ABOVE_NODES * len(fields) else 25
     yield Pairing(

@@ -53,13 +53,16 @@ class Items:
             self.of_element = np.zeros(sum(self._widths), dtype=np.int64)
             self.of_element[used], self.count = np.arange(len(used)), len(used)
 
+    @property
+    def nodes_outside(self) -> int:
+        """How many nodes beyond the field a deletion runs, where it must run the whole graph."""
+        editor = self._editor
+        return 0 if editor is None or editor.is_local else len(editor.nodes) - len(self.field.nodes)
+
     def require_affordable(self, runs: int, remedy: str) -> None:
-        field = self.field
-        if self._editor and not self._editor.is_local and field.task.is_about_nodes:
-            # Each run is one of the whole graph, however small the field is.
-            runs *= max(len(self._editor.nodes) // len(field.nodes), 1)
-            remedy += ' or use removal="mask"'
-        require_affordable(field, self._masker.program, runs, remedy)
+        if whole := self.nodes_outside // len(self.field.nodes):
+            runs, remedy = runs * (1 + whole), f'{remedy} or use removal="mask"'
+        require_affordable(self.field, self._masker.program, runs, remedy)
 
     def explained(self, copies: int, kept: Callable[[slice], Array]) -> Array:
         """The explained output of each copy."""

@@ -23,6 +23,8 @@ Example = Callable[..., Field]
 """Gives the field of one prediction, as `Case.field` does for an index."""
 
 _PANES = 2
+# Past this many nodes beyond the field, running the whole graph for each deletion is too slow for a click.
+_MOST_OUTSIDE = 200
 _MASKING: Choice = ("occlusion", {})
 _DELETING: Choice = ("occlusion", {"removal": "delete"})
 _GAMMA: Choice = ("lrp", {"rule": "gamma"})
@@ -37,17 +39,13 @@ _RESERVES: list[Choice] = [
 ]
 
 
-def defaults(task: Task, trace: Trace, example: Example | None = None) -> dict[str, dict[str, Any]]:
+def defaults(task: Task, trace: Trace, example: Example) -> dict[str, dict[str, Any]]:
     """Up to two methods that run on the example, with their settings."""
 
     def choose() -> dict[str, dict[str, Any]]:
         chosen: dict[str, dict[str, Any]] = {}
         for name, settings in _candidates(task, trace):
-            if (
-                len(chosen) < _PANES
-                and name not in chosen
-                and (not example or _runs(name, settings, example))
-            ):
+            if len(chosen) < _PANES and name not in chosen and _runs(name, settings, example):
                 chosen[name] = settings
         # Where nothing runs, a pane says why.
         return chosen or dict([_MASKING])
@@ -75,6 +73,8 @@ def _runs(name: str, given: dict[str, Any], example: Example) -> bool:
         if isinstance(settings, RemovalSettings):
             items = settings.items(field)
             items.require_affordable(items.count, "")
+            if items.nodes_outside > _MOST_OUTSIDE:
+                return False
             # Each item goes in one of two halves, and all go at once, as they do in a verdict.
             kept = np.arange(items.count) % 2 == np.arange(3)[:, None]
             items.outputs(len(kept), lambda chunk: kept[chunk])

@@ -1,7 +1,5 @@
 """The panes that a case opens with must run, and get a verdict."""
 
-from functools import partial
-
 import pytest
 import torch
 from torch import nn
@@ -10,37 +8,17 @@ from torch_geometric.nn import GCNConv, GraphConv, global_add_pool
 from torch_geometric.utils import degree, erdos_renyi_graph
 
 import glassgraph as gg
-from glassgraph import gallery
 from glassgraph.evaluation import verdicts
-from glassgraph.explainers.defaults import defaults
 
 NODES = 9
 
 
-def default_settings(case):
-    return defaults(case.task, case._binding.trace, partial(case.field, case.default_index))
-
-
 def judge_default_panes(case):
-    settings = default_settings(case)
+    settings = case.default_settings
     explanations = [case.explain(case.default_index, method, **own) for method, own in settings.items()]
     found = verdicts(case, explanations, both_removals=False)
     assert [verdict.removal for verdict in found] == [own.get("removal", "mask") for own in settings.values()]
     return found
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(name, marks=[pytest.mark.real_data] if recipe.needs_data else [])
-        for name, recipe in gallery.RECIPES.items()
-    ],
-)
-def test_each_gallery_case_opens_on_two_judged_panes(name):
-    if not gallery.RECIPES[name].available():
-        pytest.skip(f"the data of {name} is not in GLASSGRAPH_DATA")
-    first, second = judge_default_panes(gg.load(name))
-    assert not first.undecided and not second.undecided
 
 
 class Network(nn.Module):

@@ -22,5 +22,7 @@ def test_the_generated_tables_are_current_and_nearly_every_cell_works():
 
 @pytest.mark.parametrize("page", sorted(PAGES))
 def test_links_lead_to_files(page):
-    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", PAGES[page].read_text(encoding="utf-8"))
+    # A SMARTS in a code span can look like a link.
+    text = re.sub(r"`[^`\n]*`", "code", PAGES[page].read_text(encoding="utf-8"))
+    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", text)
     assert [link for link in links if not (PAGES[page].parent / link).exists()] == []

@@ -1,4 +1,4 @@
-"""Your own featuriser. With a node for each of RDKit's atoms, in its order, the page draws the molecule."""
+"""Your own featuriser. The page draws the molecule, since the nodes can be matched to its atoms."""
 
 import torch
 from rdkit import Chem
