@@ -53,10 +53,5 @@ def to_array(tensor: Tensor) -> Array:
     return tensor.numpy(force=True)
 
 
-def widened(tensor: Tensor) -> Tensor:
-    """Half precision as single precision, which is what the engine computes in."""
-    return tensor.float() if tensor.is_floating_point() and tensor.dtype.itemsize < 4 else tensor
-
-
 def to_tensor(array: Array, device: torch.device) -> Tensor:
     return torch.from_numpy(array) if device == _CPU else torch.from_numpy(array).to(device)

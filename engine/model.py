@@ -202,19 +202,21 @@ def _parameters(method: Any) -> dict[str, bool]:
 
 
 def _bind(parameters: dict[str, bool], model: nn.Module, data: Any) -> Callable[[Any], dict[str, Any]]:
-    """An optional parameter gets the attribute of its own name or nothing. No attribute is given twice."""
+    """No attribute is given twice, and nothing is derived for an optional parameter."""
     getters = {name: getter for name in parameters if (getter := _attribute(name, data))}
     taken = {name.removesuffix("_dict") for name in getters}
+
+    def find(name: str, is_needed: bool) -> Getter | None:
+        return _attribute(name, data) or (_derived(name, model, data, taken) if is_needed else None)
+
     for position, (name, required) in enumerate(parameters.items()):
         alone = position == 0 and not any(list(parameters.values())[1:])
         meant = _ALIASES.get(name.lower(), name)
         if name == "data" or (alone and name == "batch"):
             getters[name] = lambda graph: graph
-        elif name in getters or not (required or alone or name == "edge_index"):
+        elif name in getters:
             continue
-        elif meant not in taken and (
-            getter := _attribute(meant, data) or _derived(meant, model, data, taken)
-        ):
+        elif meant not in taken and (getter := find(meant, required or alone or name == "edge_index")):
             getters[name] = getter
             taken.add(meant)
         elif alone:

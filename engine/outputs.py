@@ -9,11 +9,12 @@ from torch import Tensor
 
 from ..errors import GlassgraphError
 from ..task import Task
-from .arrays import rows_of, to_tensor, widened
+from .arrays import rows_of, to_tensor
 from .graph import Graph, Span
 from .inference import Inference
 from .labels import kind_of_labels
 from .opaque import opaque_root, with_inputs
+from .precision import widened
 from .program import Program
 from .readout import Readout, read
 from .recording import Recording, record

@@ -11,9 +11,10 @@ from torch import Tensor
 from ..errors import GlassgraphError, unknown
 from ..task import Task
 from . import algebra, pulls
-from .arrays import Array, to_array, widened
+from .arrays import Array, to_array
 from .bounds import Head
 from .inference import SQUASHES, squashed
+from .precision import widened
 from .tape import WEIGHT_MAPS, Kind, Value, ordered, rewrite
 
 ReturnType = Literal["raw", "probs", "log_probs"]

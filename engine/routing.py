@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 
 from . import algebra, pulls
-from .arrays import Array, to_array, to_tensor, widened
+from .arrays import Array, to_array, to_tensor
 from .calls import Call
 from .graph import matrix_entries
 from .origins import Endpoints
+from .precision import widened
 from .rows import Index
 from .tape import Kind, Value, gathers_behind
 from .taps import ELSEWHERE, Tap

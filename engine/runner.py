@@ -11,11 +11,11 @@ from torch import Tensor, nn
 from torch_geometric import backend
 
 from ..errors import GlassgraphError
-from .arrays import widened
 from .graph import private_copy
 from .inference import Exits, Inference
 from .journal import Journal
 from .model import Forward, members
+from .precision import widened
 
 Rescaling = tuple[list[float], list[float]] | None
 """The scale and offset that turn a regression's outputs into their real unit."""

@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 from torch import Tensor
 
-from .arrays import EMPTY, Array, distinct, to_array, widened
+from .arrays import EMPTY, Array, distinct, to_array
 from .graph import Attribute, Graph, Span
 from .origins import Endpoints, Origin
+from .precision import widened
 
 # As keys, these sort after every edge.
 LOOP, NOWHERE = 1 << 62, np.iinfo(np.int64).max

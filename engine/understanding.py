@@ -34,6 +34,13 @@ def understood(binding: Binding) -> list[str]:
         groups.setdefault(_words(meaning), []).append(_name(key))
     sentences = [str(binding.reader.readout)]
     sentences += [f"It reads {', '.join(names)} as {words}." for words, names in groups.items()]
+    unread = [
+        _name((a.span.key, a.name))
+        for a in trace.graph.attributes
+        if a.role is None and a.name in ("x", "z", "pos", "edge_attr", "edge_weight", "edge_type")
+    ]
+    if unread:
+        sentences.append(f"It does not read {', '.join(unread)}.")
     if schema.holds_graph:
         sentences.append("It holds a graph of its own, so nothing can be deleted from the data's.")
     elif trace.graph.num_edges > trace.graph.num_stored_edges:

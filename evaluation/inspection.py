@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from ..engine.field import Field
 from ..engine.layers import node_states, read_state
+from ..engine.precision import widened
 
 
 @dataclass(frozen=True)
@@ -35,5 +36,7 @@ def activation_maps(field: Field) -> list[ActivationMap]:
 def weight_maps(model: nn.Module) -> dict[str, Tensor]:
     """Each matrix of the model as it is stored, which for a linear layer is outputs × inputs."""
     return {
-        name: p.detach().cpu().flatten(0, -2).clone() for name, p in model.named_parameters() if p.dim() > 1
+        name: widened(p.detach()).cpu().flatten(0, -2).clone()
+        for name, p in model.named_parameters()
+        if p.dim() > 1
     }

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from ..engine.arrays import Array
+from ..engine.deletion import Deleter
 from ..engine.field import Field, Progress
 from ..engine.masking import Over
 from ..engine.removal import Removal
@@ -191,6 +192,8 @@ def _other_removal(view: Field, verdict: Verdict) -> Removal | None:
     if verdict.removal == "delete":
         return "mask"
     each_run = view.program().size + len(view.nodes) * view.trace.columns[1]["node"]
+    if not (deleter := Deleter(view)).is_local:
+        each_run *= len(deleter.nodes) // len(view.nodes)
     return "delete" if RANDOM_ORDERS["delete"] * POINTS * each_run <= _MOST_UNASKED_WORK else None
 
 

@@ -13,6 +13,7 @@ from torch_geometric.data import Batch
 
 import glassgraph as gg
 from glassgraph import bundle, gallery
+from glassgraph.evaluation import verdicts
 from glassgraph.graphs import sources
 from glassgraph.graphs.attribution import MUTAGENICITY_ELEMENTS
 from glassgraph.graphs.infection import TEST_OUTBREAKS
@@ -217,6 +218,8 @@ def test_a_case_matches_its_recipe_opens_and_explains(name):
     explanation = case.explain(index, "lrp")
     assert abs(explanation.output) == pytest.approx(abs(expected.max().item()), abs=1e-3)
     assert explanation.to_frame().select_dtypes("number").abs().sum().sum() > 0
+    panes = [case.explain(index, method, **settings) for method, settings in case.default_settings.items()]
+    assert [verdict.undecided for verdict in verdicts(case, panes, both_removals=False)] == [None, None]
 
 
 def test_with_no_data_the_first_case_and_the_generated_ones_are_available(no_data):

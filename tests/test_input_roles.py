@@ -238,3 +238,14 @@ def test_embedded_integers_can_be_masked_where_values_choose_the_structure():
     scores = gg.Case(model, [data], "graph_regression").explain(0, "occlusion").node_scores
     whole, model.by_hand = model(data), True
     same(scores, torch.cat([whole - model(data.clone().update({"keep": keep})) for keep in 1 - torch.eye(7)]))
+
+
+def test_an_optional_parameter_gets_an_attribute_that_nothing_else_has_taken():
+    class Optional(gnn.GATConv):
+        def forward(self, x, edge_index, edge_feat=None, h=None):
+            return super().forward(x if h is None else -h, edge_index, edge_feat)
+
+    model, data = Optional(3, 1, edge_dim=2), ring(edge_attr=torch.randn(18, 2), pos=torch.randn(7, 2))
+    case = gg.Case(model, data, "node_regression")
+    same(case.predict(0), model(data.x, data.edge_index, data.edge_attr)[0])
+    assert "It does not read `pos`." in case.understood
