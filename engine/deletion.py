@@ -17,7 +17,7 @@ from .arrays import EMPTY, Array, distinct, to_tensor
 from .editing import Edits, GraphEditor, Pinned
 from .field import Field, Rim
 from .graph import Graph
-from .independence import Proof, attempt
+from .independence import SMALL, Proof, attempt
 from .inference import Inference
 from .schema import PAIRS
 
@@ -40,6 +40,13 @@ def require_deletion(graph: Graph, over: str, has_messages: bool, remedy: str) -
         raise GlassgraphError(f"No {over} can be deleted: {reason}. {remedy}.")
 
 
+def _beside_smaller(region: GraphEditor) -> Edits:
+    """The region, and the region less one node if it has one to spare."""
+    pair = region.unedited[[0, 0]]
+    pair.nodes[1, np.setdiff1d(np.arange(len(region.nodes)), region.focus)[1:][-1:]] = False
+    return pair
+
+
 class Deleter:
     """For a field of one target."""
 
@@ -58,6 +65,8 @@ class Deleter:
         )
         depth = self._proof.depth if self._proof else math.inf
         self.editor = region if depth <= 1 else self._region(depth)
+        if self._proof and self.is_local and not self._covers_one_node_fewer(self._proof):
+            self._proof, self.editor = None, self._whole
 
     @property
     def nodes(self) -> Array:
@@ -109,18 +118,30 @@ class Deleter:
         if self.field.trace.opaque or self.graph.schema.numbers_nodes:
             return None
         # The second copy is smaller, which shows up a model that takes all graphs to be of one size.
-        spare = np.setdiff1d(np.arange(len(region.nodes)), region.focus)[1:][-1:]
-        pair = region.unedited[[0, 0]]
-        pair.nodes[1, spare] = False
+        pair = _beside_smaller(region)
         signature = self.field.trace.signature
 
         def graphs() -> tuple[Any, Any]:
             return region.assemble(pair[:1]).data, region.assemble(pair).data
 
-        key = ("edits", signature, len(spare))
+        key = ("edits", signature, bool(pair.nodes.all()))
         return self._binding.proofs.get(
             key, lambda: attempt(self._binding.runner, graphs, self.graph.schema, signature)
         )
+
+    def _covers_one_node_fewer(self, proof: Proof) -> bool:
+        """If the model branches on that size, a node outside the region matters as well."""
+        smaller = _beside_smaller(self.editor)[1:]
+        with suppress(GlassgraphError):
+            return not proof.unchecked(self._sizes(smaller)) or self._side_by_side(smaller, proof) is not None
+        return False
+
+    def _sizes(self, edits: Edits) -> Array:
+        """The nodes and edges that the whole graph has left."""
+        left = self.editor.staying(edits)
+        gone = np.stack([(~left.nodes).sum(1), (~left.edges).sum(1)], 1)
+        sizes: Array = self.graph.sizes[self._place.member] - gone
+        return sizes
 
     def require(self, over: str) -> None:
         can_mask = over == "nodes" or self.field.trace.taps
@@ -137,6 +158,8 @@ class Deleter:
 
     def _rim(self) -> Rim:
         field, editor = self.field, self.editor
+        if not self._proof and len(editor.nodes) < SMALL:
+            return Rim(editor.nodes, editor.edges)
         own = field.edges[field.edges < self.graph.num_stored_edges]
         leaving, entering = self._touching(field.nodes)
         for edges in (own, distinct(own, entering), distinct(own, entering, leaving), editor.edges):
@@ -199,20 +222,13 @@ class Deleter:
         if any(mode.signature != self.field.trace.signature for _, mode in runs):
             return None
         outputs = torch.cat([outputs for outputs, _ in runs])
-        # The most edited copy is checked against the whole edited graph alone, unless one as small has been.
-        left, whole = self.editor.staying(edits), graph.sizes[self._place.member]
-        nodes, edges = (
-            count - (~kept).sum(1) for count, kept in zip(whole, (left.nodes, left.edges), strict=True)
-        )
-        for copy in {int(nodes.argmin()), int(edges.argmin())}:
-            if not proof.has_seen(nodes[copy], edges[copy]):
-                alone, mode = self._run(self._whole, self._on_whole(edits[[copy]]))
-                if mode.signature != self.field.trace.signature:
-                    return None
-                if not self._agree(outputs[[copy]], alone):
-                    proof.refuted = True
-                    return None
-                proof.saw(nodes[copy], edges[copy])
+        # One copy of each new size is checked against the whole edited graph alone.
+        sizes = self._sizes(edits)
+        for copy in proof.unchecked(sizes):
+            alone, mode = self._run(self._whole, self._on_whole(edits[[copy]]))
+            is_same = mode.signature == self.field.trace.signature
+            if not proof.stands(sizes[copy], is_same, self._agree(outputs[[copy]], alone)):
+                return None
         return outputs
 
     def _on_whole(self, edits: Edits) -> Edits:

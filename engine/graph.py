@@ -239,7 +239,14 @@ def private_copy(data: Any, device: torch.device | None) -> Any:
     return own
 
 
-def batch_of(graphs: list[Any]) -> Any:
-    # PyG counts offsets on the default device, which need not be one that can hold numbers.
-    with torch.device("cpu"):
-        return Batch.from_data_list(graphs)
+def collate(graphs: list[Any], device: torch.device) -> Any:
+    """A private batch on the device."""
+    try:
+        # PyG counts offsets on the default device, which need not be one that can hold numbers.
+        with torch.device("cpu"):
+            batch = Batch.from_data_list(graphs)
+        return private_copy(batch, device)
+    except (KeyError, RuntimeError, AttributeError, TypeError) as error:
+        raise GlassgraphError(
+            f"These graphs cannot be batched ({error}). Each must be a Data with the same attributes."
+        ) from error

@@ -13,13 +13,15 @@ import math
 import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..errors import GlassgraphError
-from .inference import Signature
+from .arrays import Array
+from .inference import UNSIGNED, Signature
 from .journal import (
     BLANKS,
     COPIES,
@@ -37,7 +39,7 @@ from .runner import Runner
 from .schema import Schema
 
 _FREE = RESHAPES | COPIES | PERMUTES | BLANKS | LOOKALIKES | {"cat", "expand", "repeat", "stack"}
-_VIEWS = RESHAPES | {"alias", "expand"}
+_VIEWS = RESHAPES | UNSIGNED
 _PARTS_OF_MATRIX = frozenset(
     "_indices _values ccol_indices col_indices crow_indices indices row_indices values".split()
 )
@@ -48,6 +50,8 @@ _BY_ROW = frozenset(
     "log_sigmoid_forward max_pool2d_with_indices native_group_norm prelu rrelu softplus threshold".split()
 )
 _MOST_PROOFS = 16
+SMALL = 128
+"""Up to this many nodes or edges, a graph is cheap to run alone."""
 
 logger = logging.getLogger(__name__)
 
@@ -61,14 +65,35 @@ class Proof:
     depth: float
     """How many edges away the structure can change a constant: 1 for a degree, infinite for a size."""
     refuted: bool = False
-    _least: tuple[float, float] = (math.inf, math.inf)
+    _checked: tuple[set[int], set[int]] = field(default_factory=lambda: (set(), set()))
+    """The numbers of nodes, and of edges, for which a graph has been run alone."""
 
-    def has_seen(self, nodes: int, edges: int) -> bool:
-        """Whether a graph this small was seen alone. Code may take another branch for a smaller one."""
-        return nodes >= 0.99 * self._least[0] and edges >= 0.99 * self._least[1]
+    def unchecked(self, sizes: Array) -> list[int]:
+        """Some of these graphs, by their nodes and edges, that have every size not yet seen alone.
 
-    def saw(self, nodes: int, edges: int) -> None:
-        self._least = min(nodes, self._least[0]), min(edges, self._least[1])
+        Code can branch on a size without leaving an operation behind.
+        """
+        chosen: list[int] = []
+        for column, checked in zip(sizes.T, self._checked, strict=True):
+            classes = _size_class(column)
+            known = checked | set(classes[chosen].tolist())
+            found, first = np.unique(classes, return_index=True)
+            chosen += [at for own, at in zip(found.tolist(), first.tolist(), strict=True) if own not in known]
+        return chosen
+
+    def stands(self, size: Array, same_signature: bool, agrees: bool) -> bool:
+        """Takes note of how a graph did alone, and says whether the proof covers it."""
+        if same_signature and agrees:
+            for own, checked in zip(_size_class(size).tolist(), self._checked, strict=True):
+                checked.add(own)
+        self.refuted |= same_signature and not agrees
+        return same_signature and agrees
+
+
+def _size_class(sizes: Array) -> Array:
+    """Large graphs are dear to run alone, so their sizes are told apart only to within a tenth."""
+    steps = np.log(np.maximum(sizes, SMALL) / SMALL) * 10
+    return np.where(sizes < SMALL, sizes, SMALL + steps.astype(np.int64))
 
 
 class Proofs:

@@ -41,8 +41,8 @@ _FROM_LISTS = frozenset(
 _TO_NUMBERS = frozenset({Tensor.__float__, Tensor.__int__, Tensor.__index__, Tensor.__bool__})
 # Arguments that only say how large a result is.
 _SIZES = frozenset("end minlength output_size repeats shape size sizes".split())
-# Indexing adds these by itself, where an axis happens to have length one.
-_UNSIGNED = frozenset({"alias", "expand", "view"})
+# These change no number, and torch adds or drops them by how a tensor happens to be stored.
+UNSIGNED = frozenset({"alias", "clone", "contiguous", "detach", "expand", "view"})
 # These only sort a list of edges or store it in another form, so they keep graphs apart. Their steps alone
 # would not show that.
 _EDGE_UTILITIES = frozenset(
@@ -160,7 +160,7 @@ class Inference(TorchDispatchMode):
         is_own, self._is_models_own = self._is_models_own, False
         try:
             self.in_edge_utility = _is_in_edge_utility() if is_own else self.in_edge_utility
-            if is_own and not self.in_edge_utility and describe(func).name not in _UNSIGNED:
+            if is_own and not self.in_edge_utility and describe(func).name not in UNSIGNED:
                 self._signature.append(_signed(func, args, kwargs or {}))
             return self._dispatch(func, args, kwargs or {})
         finally:

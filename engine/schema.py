@@ -72,3 +72,8 @@ def counts_of(store: Any) -> dict[str, int]:
     if "edge" not in counts and "adj_t" in store and getattr(store.adj_t, "layout", None) in _SPARSE:
         counts["edge"] = store.adj_t._nnz()
     return counts
+
+
+def size_of(graph: Any) -> tuple[int, int]:
+    """Its nodes and edges, of all types."""
+    return graph.num_nodes or 0, sum(counts_of(store).get("edge", 0) for store in graph.edge_stores)

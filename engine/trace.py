@@ -128,6 +128,12 @@ class Trace:
                     largest = max(largest, float(torch.where(sizes < 1e8, sizes, 0).max()))
         return largest * max(32 * torch.finfo(self.outputs.dtype).eps, 4 * self.precision)
 
+    def first_row(self, member: int) -> int:
+        """Where the predictions for one graph of a batch begin."""
+        if self.level == "graph" or not member:
+            return member
+        return int(self.graph.starts[self.level == "edge"][member])
+
     @property
     def node_type(self) -> str | None:
         return self.span.key if self.span else None

@@ -111,8 +111,9 @@ class Directory:
 
     def features(self, node: int) -> list[float]:
         kind, number = self.locate(node)
-        x = self._node_stores[kind].get("x")
-        return [] if x is None else list(x[number].to_dense().reshape(-1).tolist())
+        graph, key = self.structure, self.node_types[kind] if self.node_types else None
+        own = [a for a in graph.attributes if a.level == "node" and a.span.key == key and a.is_feature]
+        return [value for a in own for value in graph.tensor(a)[number].to_dense().reshape(-1).tolist()]
 
     def label_of(self, node: int, target: int) -> str | None:
         """The true class of a node that the model classifies, or whether it has the label `target`."""

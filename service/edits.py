@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch_geometric.data import Data, HeteroData
 
 from ..case import Case
 from ..engine.arrays import Array
@@ -23,6 +22,7 @@ from ..errors import GlassgraphError
 from ..explanation import Explanation
 from .directory import Directory
 from .indices import Index, format_index, parse_index
+from .levels import is_one_graph
 from .subject import Subject
 from .view import View
 
@@ -104,7 +104,9 @@ def apply_edits(subject: Subject) -> Variant:
         raise GlassgraphError(f"Node {min(gone)} is the explained one, so it cannot be removed.")
     # Every node of a lone graph shares one edited copy. The charts ask for it all at once.
     with _building:
-        edited, nodes, edges = _edited(case, case.default_index if _lone(case) else subject.index, edits)
+        edited, nodes, edges = _edited(
+            case, case.default_index if is_one_graph(case) else subject.index, edits
+        )
     index = case.renumbered(subject.index, nodes, edges)
     return Variant(subject, replace(subject, case=edited, index=index), changes, nodes, edges)
 
@@ -142,10 +144,6 @@ def features_of(variant: Variant, node: int) -> dict[int, float]:
     row = Directory(variant.origin.case, variant.origin.index).features(node)
     values = {at: variant.changes.values.get((node, at), value) for at, value in enumerate(row)}
     return dict(sorted(values.items(), key=lambda item: not item[1])[:MOST_OFFERED_FEATURES])
-
-
-def _lone(case: Case) -> bool:
-    return case.task.is_about_nodes and isinstance(case.data, Data | HeteroData)
 
 
 def _parse(directory: Directory, edit: str) -> tuple[str, list[int], float]:
@@ -197,7 +195,7 @@ def _edited(case: Case, index: Index, edits: tuple[str, ...]) -> tuple[Case, Arr
     wanted.edges[0] = ~_among(graph, changes.cut)
     result = editor.assemble(wanted)
     nodes = np.flatnonzero(result.nodes[0] >= 0)
-    if _lone(case):
+    if is_one_graph(case):
         edited = case.with_data(result.data, node_names=_names_of(case, original, nodes))
     else:
         edited = case.with_data([result.data])

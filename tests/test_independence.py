@@ -36,6 +36,7 @@ SCALES = {
     "edges a node": lambda d: d.edge_index.size(1) / len(d.x),
     "node numbers": lambda d: torch.arange(len(d.x))[:, None].float(),
     "small graphs": lambda d: 2.0 if len(d.x) < 7 else 1.0,
+    "one size": lambda d: 2.0 if len(d.x) in (8, 13) else 1.0,
     "degrees in NumPy": lambda d: float(degrees(d).numpy().std()),
     "second degrees": second_degrees,
 }
