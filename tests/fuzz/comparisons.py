@@ -256,6 +256,9 @@ def _check_same(trial, method, before, after, nodes=slice(None), edges=slice(Non
         if order is None:
             continue
         expected, got = _whole(before, name)[order], _whole(after, name)
+        if isinstance(order, list):
+            # Edges that the model builds come last, in an order of their own.
+            got = got[: len(order)]
         if got.shape == expected.shape and not trial.differs(got, expected).any():
             continue
         if trial.is_at_a_tie(method):
@@ -274,7 +277,14 @@ def renumber(trial, chance):
     graphs, method = trial.replacing(graph), chance.choice(["lrp", "lrp", "sensitivity", "occlusion"])
     before = trial.explain(method)
     after = trial.open(graphs).explain(trial.index_of(graphs, trial.place[0], row), method, **trial.choice)
-    _check_same(trial, method, before, after, nodes, edges)
+    try:
+        _check_same(trial, method, before, after, nodes, edges)
+    except Wrong:
+        # An exact tie, as among zeros that are sorted, goes to the node with the lower number.
+        own = trial.node_scores(method, trial.graph, trial.row)[nodes]
+        if trial.differs(trial.node_scores(method, graph, row), own).any():
+            raise Undefined("the model itself depends on the numbering") from None
+        raise
 
 
 @comparison(0.12, lambda recipe: recipe.graphs > 1)

@@ -58,12 +58,13 @@ class Oracle:
 
     @torch.no_grad()
     def unedited(self, graph):
-        """As `outputs`, but computed once for each of the data set's graphs."""
+        """As `outputs`, but computed once for each graph."""
         if self._unedited is None:
             return self.outputs(graph)
         if id(graph) not in self._unedited:
-            self._unedited[id(graph)] = self.outputs(graph)
-        return self._unedited[id(graph)]
+            # The graph is kept too, so that no other can take its id.
+            self._unedited[id(graph)] = graph, self.outputs(graph)
+        return self._unedited[id(graph)][1]
 
     def probabilities(self, graph):
         returns, kind, out = self.recipe.ending.returns, self.recipe.kind, self._run(graph, {})[1]

@@ -1,7 +1,7 @@
 """One seed's model, data and question, and how two sets of numbers are judged to agree."""
 
 import random
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 from torch import nn
@@ -148,13 +148,13 @@ class Trial:
         return (again - expected).abs().nan_to_num(torch.inf).amax(0)
 
     @torch.no_grad()
+    def node_scores(self, method, graph, row):
+        """The oracle that is nearest to a method: masking for occlusion, and else the gradient."""
+        if method == "occlusion":
+            return self.oracle.masked_nodes(graph, row, self.direction)
+        return self.oracle.gradient_x_input(graph, row, self.direction)["node"].sum(1)
+
     def is_at_a_tie(self, method):
-        """Whether rounding decides the masked outputs, for occlusion, or else the gradient."""
-
-        def oracle():
-            if method == "occlusion":
-                return self.oracle.masked_nodes(self.graph, self.row, self.direction)
-            return self.oracle.gradient_x_input(self.graph, self.row, self.direction)["node"].sum(1)
-
+        oracle = partial(self.node_scores, method, self.graph, self.row)
         expected = oracle()
         return bool(self.differs(expected + 2 * self.spread(oracle, expected), expected).any())
