@@ -9,7 +9,18 @@ from math import prod
 
 import torch
 
-from .journal import BLANKS, GATHERS, MOVES, PERMUTES, PRODUCTS, RESHAPES, Entry, Lookup, Symbol
+from .journal import (
+    BLANKS,
+    GATHERS,
+    MOVES,
+    PARTS_OF_MATRIX,
+    PERMUTES,
+    PRODUCTS,
+    RESHAPES,
+    Entry,
+    Lookup,
+    Symbol,
+)
 
 
 class Axis:
@@ -92,6 +103,9 @@ class Axes:
 
     def _follow(self, entry: Entry) -> None:
         name, results = entry.name, entry.results
+        if entry.in_edge_utility or name in PARTS_OF_MATRIX:
+            self._convert(entry)
+            return
         if name == "arange":
             self.target(results[0]).join(self.of(results[0])[0])
         if not entry.operands or not results or name in BLANKS:
@@ -101,6 +115,10 @@ class Axes:
             for operand, moved in product(entry.operands if name in ("cat", "stack") else [first], results):
                 self.target(moved).join(self.target(operand))
                 self._moved_from.setdefault(moved, set()).update(self._moved_from.get(operand, [operand]))
+        if name in ("add", "sub") and result.is_index:
+            # An id with an offset, such as where its graph begins in a batch, is still an id.
+            for operand in entry.operands:
+                self.target(result).join(self.target(operand))
         if entry.lookups:
             self._look_up(entry)
         elif entry.is_pointwise or name in ("expand", "repeat"):
@@ -124,6 +142,19 @@ class Axes:
                 gone = entry.axes or [] if len(result.shape) < len(first.shape) else []
                 kept = [axis for axis in range(len(first.shape)) if axis not in gone]
                 self._pair(first, result, list(zip(kept, range(len(result.shape)), strict=False)))
+
+    def _convert(self, entry: Entry) -> None:
+        """Edges that are put in another form still join the same nodes, and are still listed as they were."""
+        nodes, edges = Axis(), Axis()
+        for symbol in (*entry.operands, *entry.results):
+            axes = self.of(symbol)
+            if symbol.is_index:
+                nodes.join(self.target(symbol))
+            if symbol.is_sparse:
+                for axis in axes[:2]:
+                    nodes.join(axis)
+            elif axes and entry.name not in BLANKS:
+                edges.join(axes[-1 if symbol.is_index else 0])
 
     def _look_up(self, entry: Entry) -> None:
         table, lookups = entry.operands[0], entry.lookups

@@ -2,21 +2,24 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any
 from weakref import proxy
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch_geometric.data import Batch, Data, HeteroData
+from torch_geometric.nn import HypergraphConv
 
 from ..errors import GlassgraphError
 from ..task import Task
 from .arrays import Array, to_array
 from .graph import Graph, collate, private_copy
 from .independence import Proofs
+from .journal import Journal
 from .model import Forward, bind_forward, copy_model, with_fitting_types
 from .outputs import OutputReader
 from .program import Program
@@ -72,15 +75,14 @@ class Binding:
         """The type of the predicted edges or links, if the graph has types."""
         self._is_links, self.proofs = level == "link", Proofs()
 
-        self.schema, others = Schema(), self._surveyed()
-        sample = self._listed(others[0] if others else None)
+        self.schema, self._as_given, others = Schema(), False, self._surveyed()
+        sample = self._listed(others[0] if others else None).data
         private = copy_model(model, device)
-        forward = calling.forward or bind_forward(private, sample.data)
-        forward = with_fitting_types(forward, private, sample.data)
+        forward = with_fitting_types(calling.forward or bind_forward(private, sample), private, sample)
         self.runner = Runner(private, forward, calling.output, device, calling.unit)
-        journal, returned = self.runner.journal(sample.data)
-        outputs = [journal.symbol(tensor) for tensor in returned.values()]
-        self.schema = Survey(journal, sample.data, outputs, level, others).schema(calling.roles)
+        self.schema = self._survey(others, level, calling.roles)
+        if (self.schema.holds_graph or self.schema.numbers_nodes) and self.runner.empty_caches(sample):
+            self.schema = self._survey(others, level, calling.roles)
         self.has_link_attributes = self._is_links and bool(self.schema.on("link"))
         """Whether the model reads something that is given for each listed link, such as its relation."""
 
@@ -113,6 +115,34 @@ class Binding:
         """Whether every graph, or every link, needs a recording of its own."""
         return self._shard == 1 if self.graphs is not None else self._is_links and not self._any_link
 
+    def _survey(self, graphs: list[Any], level: str, roles: Mapping[str, str] | Schema | None) -> Schema:
+        data, journal, returned = self._first_call(graphs[0] if graphs else None)
+        outputs = [journal.symbol(tensor) for tensor in returned.values()]
+        schema = Survey(journal, data, outputs, level, graphs).schema(roles)
+        if any(isinstance(module, HypergraphConv) for module in self.runner.pristine.modules()):
+            schema = replace(schema, mixed_ids=schema.mixed_ids or "edge_index")
+        return replace(schema, reads_words=journal.reads_words or self._as_given)
+
+    def _first_call(self, graph: Any) -> tuple[Any, Journal, dict[Any, Tensor]]:
+        """A batch turns plain values into lists and tensors. A model gets them as given, if it can."""
+
+        def call(*, as_given: bool) -> tuple[Any, Journal, dict[Any, Tensor]]:
+            self._as_given = as_given
+            data = self._listed(graph).data
+            return data, *self.runner.journal(data)
+
+        try:
+            batched = call(as_given=False)
+        except GlassgraphError:
+            with suppress(GlassgraphError):
+                return call(as_given=True)
+            raise
+        if graph is not None and batched[1].reads_plain_value_of(graph):
+            with suppress(GlassgraphError):
+                return call(as_given=True)
+            self._as_given = False
+        return batched
+
     def _surveyed(self) -> list[Any]:
         """Some graphs to read the roles from. The first has sizes that are not mistaken for each other."""
         if self.graphs is None:
@@ -120,7 +150,8 @@ class Binding:
 
         def clarity(graph: Any) -> tuple[bool, ...]:
             nodes, edges = size_of(graph)
-            return edges > 1, nodes > 3, nodes != edges, nodes < 100
+            links = counts_of(_store(graph, self.edge_type)).get("link", 0)
+            return edges > 1, nodes > 1, links > 1, nodes > 3, nodes != edges, nodes < 100
 
         positions = np.unique(np.linspace(0, len(self.graphs) - 1, _SURVEYED_GRAPHS).astype(int))
         return sorted(self._at(positions.tolist()), key=clarity, reverse=True)
@@ -142,6 +173,9 @@ class Binding:
     def _prepare(self, graph: Any, link: Pair | None = None) -> Graph:
         """A graph of a data set to record, or for None the one graph. `link` replaces the listed links."""
         data = copy.copy(self._data) if graph is None else collate([graph], self.device)
+        if self._as_given and graph is not None:
+            for own, store in zip(graph.stores, data.stores, strict=True):
+                store.update({name: value for name, value in own.items() if not isinstance(value, Tensor)})
         if link is not None:
             # Twice, because a model may squeeze away an axis of length one.
             pairs = torch.tensor([link, link], device=self.device).t().contiguous()

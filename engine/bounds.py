@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .inference import SQUASHES
-from .replay import computed, result_of
+from .replay import computed, replayed, result_of
 from .tape import OUTSIDE, WEIGHT_MAPS, Kind, Value, carried, ordered
 
 _FAR = 1e30
@@ -21,6 +21,8 @@ _MONOTONE = frozenset(
     "softplus sqrt tanh".split()
 )
 _LOGARITHMS = frozenset({"log", "log1p", "log_sigmoid", "log_softmax", "_log_softmax"})
+_UNBOUNDED = frozenset("celu elu gelu leaky_relu mish prelu relu rrelu selu silu softplus".split())
+_BENDS = (Kind.ACTIVATION, Kind.FLAT, Kind.OTHER, Kind.TANGENT)
 _LINEAR = (Kind.GATE, Kind.MOVE, Kind.SUM)
 
 
@@ -37,8 +39,10 @@ class Head:
     low: float
     high: float
     has_logarithm: bool
+    is_squashed: bool
+    """Whether a softmax, a sigmoid or an exponential is among them."""
     may_be_probability: bool
-    """Whether a softmax, a sigmoid, an exponential or code outside PyTorch is among them."""
+    """False if they are linear, or only rectify, or are seen to give negative numbers."""
 
     @classmethod
     def of(cls, root: Value) -> "Head":
@@ -47,19 +51,23 @@ class Head:
         )
         names = {value.name for value in steps}
         low, high = -_FAR, _FAR
-        if names & {*_MONOTONE, *_RANGES}:
+        if bends := any(map(_may_bound, steps)):
             with torch.inference_mode():
                 lows, highs = _bounds(root)
             low, high = float(lows.min()), float(highs.max())
-        return cls(
-            low, high, bool(names & {*_LOGARITHMS, *OUTSIDE}), bool(names & {*SQUASHES, "exp", *OUTSIDE})
-        )
+        has_logarithm, is_squashed = bool(names & {*_LOGARITHMS, *OUTSIDE}), bool(names & {*SQUASHES, "exp"})
+        return cls(low, high, has_logarithm, is_squashed, bends and (has_logarithm or not -1e6 < low < -1e-3))
+
+
+def _may_bound(value: Value) -> bool:
+    if value.name == "div":
+        return value.operands[1].varies
+    return value.varies and value.kind in _BENDS and value.name not in _UNBOUNDED
 
 
 def _bounds(root: Value) -> tuple[Tensor, Tensor]:
     """Interval arithmetic, entry by entry. A step with no rule here can be anything."""
-    device = next((value.tensor.device for value in ordered(root) if value.tensor is not None), None)
-    device = device or next(value.site.tensor.device for value in ordered(root) if value.kind is Kind.INPUT)
+    device = next(tensor for _, tensor in replayed(root)).device
 
     def within(value: Value, low: float, high: float) -> tuple[Tensor, Tensor]:
         one = torch.ones((), dtype=torch.float64, device=device).expand(value.shape)
@@ -71,8 +79,12 @@ def _bounds(root: Value) -> tuple[Tensor, Tensor]:
             fixed = result_of(value)
             fixed = fixed.double() if value.real else fixed
             return fixed, fixed
-        if value.name in _RANGES or not value.real:
-            return within(value, *_RANGES.get(value.name, (0.0, 1.0)))
+        if not value.real:
+            # A mask can be anything from 0 to 1, and positions are held as they were.
+            fixed = result_of(value)
+            return within(value, 0, 1) if fixed.dtype is torch.bool else (fixed, fixed)
+        if value.name in _RANGES:
+            return within(value, *_RANGES[value.name])
         if value.name in ("sigmoid", "log_sigmoid", "tanh"):
             ends = [computed(value, end) for end in within(value, -_FAR, _FAR)]
         elif value.name == "where":
@@ -97,5 +109,8 @@ def _bounds(root: Value) -> tuple[Tensor, Tensor]:
 
     try:
         return of(root)
+    except RuntimeError:
+        # A step that takes a mask cannot be given its bounds.
+        return within(root, -_FAR, _FAR)
     finally:
         of.cache_clear()

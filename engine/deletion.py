@@ -6,6 +6,7 @@ run side by side, and on just the field and the rings around it that its degrees
 
 import math
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,14 @@ from torch import Tensor
 
 from ..errors import GlassgraphError
 from .arrays import EMPTY, Array, distinct, to_tensor
-from .editing import Edits, GraphEditor, Pinned
+from .editing import Edited, Edits, GraphEditor, Pinned
 from .field import Field, Rim
 from .graph import Graph
 from .independence import SMALL, Proof, attempt
-from .inference import Inference
+from .inference import Inference, Signature
+from .replay import result_of
 from .schema import PAIRS
+from .taps import Source
 
 # Copies of a dense adjacency matrix make one matrix, which grows with the square of their nodes.
 _MOST_DENSE_NODES = 512
@@ -31,7 +34,7 @@ def why_no_deletion(graph: Graph, over: str, has_messages: bool) -> str | None:
     if name := graph.schema.mixed_ids:
         return f"`{name}` numbers both nodes and other things, so it cannot be renumbered"
     if over == "edges" and has_messages and not graph.schema.reads_edges:
-        return "the model builds its own edges, and reads none from the data"
+        return "the model takes its edges from neither `edge_index` nor an adjacency matrix"
     return None
 
 
@@ -219,14 +222,14 @@ class Deleter:
         ):
             size = max(_MOST_DENSE_NODES // len(self.nodes), 1)
         runs = [self._run(self.editor, edits[start : start + size]) for start in range(0, len(edits), size)]
-        if any(mode.signature != self.field.trace.signature for _, mode in runs):
+        if any(signature != self.field.trace.signature for _, signature in runs):
             return None
         outputs = torch.cat([outputs for outputs, _ in runs])
         # One copy of each new size is checked against the whole edited graph alone.
         sizes = self._sizes(edits)
         for copy in proof.unchecked(sizes):
-            alone, mode = self._run(self._whole, self._on_whole(edits[[copy]]))
-            is_same = mode.signature == self.field.trace.signature
+            alone, signature = self._run(self._whole, self._on_whole(edits[[copy]]))
+            is_same = signature == self.field.trace.signature
             if not proof.stands(sizes[copy], is_same, self._agree(outputs[[copy]], alone)):
                 return None
         return outputs
@@ -242,25 +245,50 @@ class Deleter:
         return self._run(self._whole, self._on_whole(edits))[0]
 
     @torch.no_grad()
-    def _run(self, editor: GraphEditor, edits: Edits) -> tuple[Tensor, Inference]:
-        data, rows, count = self.assemble(editor, edits)
-        mode = Inference()
-        outputs = self._binding.reader.call(data, self.field.trace.span, count, mode=mode)
-        return outputs[to_tensor(rows, outputs.device)].cpu(), mode
+    def _run(self, editor: GraphEditor, edits: Edits) -> tuple[Tensor, Signature]:
+        edited, span = editor.assemble(edits), self.field.trace.span
+        rows, count = self.rows(editor, edited)
+        blank = {"node": ~edits.nodes & (edited.nodes >= 0), "edge": ~edits.edges & (edited.edges >= 0)}
+        if any(blank[level].any() for level in self._embedded_levels):
+            outputs, signature = self._with_blank_embeddings(editor, edited, blank)
+        else:
+            mode = Inference()
+            outputs = self._binding.reader.call(edited.data, span, count, mode=mode)
+            signature = mode.signature
+        return outputs[to_tensor(rows, outputs.device)].cpu(), signature
 
-    def assemble(self, editor: GraphEditor, edits: Edits) -> tuple[Any, Array, int]:
-        """The copies as one input to the model, the output row of each, and how many rows it will give."""
-        edited, copies, trace = editor.assemble(edits), len(edits), self.field.trace
+    @cached_property
+    def _embedded_levels(self) -> set[str]:
+        """Those whose features are not numbers in the data that could be zeroed there."""
+        sources: list[Source] = [value.site for value in self._place.trace.inputs]
+        levels = {s.attribute.level for s in sources if s.columns is not None or not s.attribute.name}
+        return {level for level in ("node", "edge") if level in levels}
+
+    def _with_blank_embeddings(
+        self, editor: GraphEditor, edited: Edited, blank: dict[str, Array]
+    ) -> tuple[Tensor, Signature]:
+        """Only a recording shows where integers are embedded."""
+        graph = Graph(edited.data, self.graph.schema, len(edited.nodes) if self.graph.is_batch else None)
+        trace = self._binding.reader.traces(graph)[self.field.trace.node_type].replayed
+        inputs = {}
+        for source in (value.site for value in trace.inputs if value.site.attribute.level in blank):
+            level, span = source.attribute.level, source.attribute.span
+            ids, numbers = (editor.nodes, edited.nodes) if level == "node" else (editor.edges, edited.edges)
+            before = (self.graph.node_spans if level == "node" else self.graph.edge_spans)[span.key]
+            zeroed = numbers[blank[level] & (ids >= before.start) & (ids < before.stop)] + span.start
+            rows = to_tensor(np.flatnonzero(np.isin(source.owners, zeroed)), trace.device)
+            inputs[source] = source.tensor.index_fill(0, rows, 0)
+        return result_of(trace.root, inputs), trace.signature
+
+    def rows(self, editor: GraphEditor, edited: Edited) -> tuple[Array, int]:
+        """The output row of each copy, and how many rows the model will give."""
+        copies, trace = len(edited.nodes), self.field.trace
         if trace.span:
             count = self.graph.store(trace.span.key, edited.data).num_nodes
-            return edited.data, np.ascontiguousarray(edited.nodes[:, editor.focus[0]]), count
+            return np.ascontiguousarray(edited.nodes[:, editor.focus[0]]), count
         if self._place.edge is not None:
             span = self.graph.edge_spans[self._binding.edge_type]
             own = edited.edges[:, (editor.edges >= span.start) & (editor.edges < span.stop)]
-            return (
-                edited.data,
-                np.ascontiguousarray(edited.edges[:, editor.focus_edge[0]]),
-                int((own >= 0).sum()),
-            )
+            return np.ascontiguousarray(edited.edges[:, editor.focus_edge[0]]), int((own >= 0).sum())
         each = 2 if self._pinned.link else 1
-        return edited.data, each * np.arange(copies), each * copies
+        return each * np.arange(copies), each * copies

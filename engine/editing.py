@@ -194,13 +194,19 @@ class _Assembly:
         link = self.editor.pinned.link
         if name == "link" and link and link[0] == key:
             return np.arange(self.copies).repeat(2), np.full(2 * self.copies, link[1] or 0)
-        own = "edge_label_index" if name == "link" else name
-        meaning = Meaning("node_ids", name, 1) if name == "link" else self.graph.meaning(key, name)
-        places = np.moveaxis(self._places(key, own, meaning), meaning.axis, 0)
-        left = self.left.nodes if meaning.role == "node_ids" else self.left.edges
-        stays: Any = (
-            _padded(left, False)[:, places.reshape(len(places), -1)].all(2) if len(places) else left[:, :0]
-        )
+        lists = {
+            own: meaning
+            for (kind, own), meaning in self.graph.schema.meanings.items()
+            if kind == key and meaning.rows == name
+        }
+        if name == "link":
+            lists = {"edge_label_index": Meaning("node_ids", name, 1)}
+        stays: Any = True
+        for own, meaning in lists.items():
+            if meaning.role in ("node_ids", "edge_ids"):
+                places = np.moveaxis(self._places(key, own, meaning), meaning.axis, 0)
+                left = _padded(self.left.nodes if meaning.role == "node_ids" else self.left.edges, False)
+                stays = stays & left[:, places].all(tuple(range(2, places.ndim + 1)))
         owners, positions = stays.nonzero()
         return owners, positions
 
@@ -269,7 +275,8 @@ class _Assembly:
         own = _within(self.ids[level], self.spans[level][key])
         wanted = self.wanted.nodes if level == "node" else self.wanted.edges
         blank = np.flatnonzero(~wanted[:, own][self.kept[level][:, own]])
-        if not len(blank):
+        # No integer stands for nothing, so `deletion` zeroes what they are embedded as.
+        if not len(blank) or not features.is_floating_point():
             return features
         blanked = features.to_dense().index_fill_(0, to_tensor(blank, features.device), 0)
         return _in_layout(blanked, features)
@@ -288,7 +295,7 @@ class _Assembly:
         shape = [-1 if axis == meaning.axis else 1 for axis in range(places.ndim)]
         numbers = _padded(self.numbers[level], -1)[owners.reshape(shape), places]
         if (numbers < 0).any():
-            raise GlassgraphError(f"`{name}` would name a {level} that is gone.")
+            raise GlassgraphError(f"`{name}` would name {level}s that are gone.")
         numbers = numbers if tensor.dim() else numbers.reshape(())
         return torch.as_tensor(numbers, dtype=tensor.dtype, device=tensor.device)
 

@@ -26,10 +26,10 @@ _FLAT = frozenset("ceil floor floor_divide heaviside histc round sgn sign trunc"
 ALONG = {
     **dict.fromkeys(["sum", "mean"], Kind.SUM),
     **dict.fromkeys(["flip", "roll"], Kind.MOVE),
+    **dict.fromkeys(["softmax", "_softmax", "log_softmax", "_log_softmax"], Kind.TANGENT),
     **dict.fromkeys(["any", "all"], Kind.FLAT),
     **dict.fromkeys(
-        "softmax _softmax log_softmax _log_softmax logsumexp std var std_mean var_mean norm "
-        "linalg_vector_norm prod cumsum cumprod median".split(),
+        "logsumexp std var std_mean var_mean norm linalg_vector_norm prod cumsum cumprod median".split(),
         Kind.OTHER,
     ),
 }

@@ -28,6 +28,7 @@ from .journal import (
     GATHERS,
     LOOKALIKES,
     MOVES,
+    PARTS_OF_MATRIX,
     PERMUTES,
     PRODUCTS,
     RESHAPES,
@@ -40,9 +41,6 @@ from .schema import Schema
 
 _FREE = RESHAPES | COPIES | PERMUTES | BLANKS | LOOKALIKES | {"cat", "expand", "repeat", "stack"}
 _VIEWS = RESHAPES | UNSIGNED
-_PARTS_OF_MATRIX = frozenset(
-    "_indices _values ccol_indices col_indices crow_indices indices row_indices values".split()
-)
 _COMPARISONS = frozenset({"eq", "ge", "gt", "le", "lt", "ne"})
 # These work on each row of their first operand alone.
 _BY_ROW = frozenset(
@@ -77,8 +75,9 @@ class Proof:
         for column, checked in zip(sizes.T, self._checked, strict=True):
             classes = _size_class(column)
             known = checked | set(classes[chosen].tolist())
-            found, first = np.unique(classes, return_index=True)
-            chosen += [at for own, at in zip(found.tolist(), first.tolist(), strict=True) if own not in known]
+            # The last of each size, since the first graph of a batch is the one that no offset touches.
+            last = {own: at for at, own in enumerate(classes.tolist())}
+            chosen += [at for own, at in last.items() if own not in known]
         return chosen
 
     def stands(self, size: Array, same_signature: bool, agrees: bool) -> bool:
@@ -219,7 +218,7 @@ class _Walk:
             [*entry.operands, *entry.results], [*twin.operands, *twin.results], strict=False
         ):
             self._meet(symbol, other)
-        if entry.name in _PARTS_OF_MATRIX and entry.operands[0] in self._matrices:
+        if entry.name in PARTS_OF_MATRIX and entry.operands[0] in self._matrices:
             self.convert(entry)
         elif not self._reads_count(entry) and any(s in self.rows for s in (*entry.operands, *entry.results)):
             if not self._keeps_apart(entry, twin):

@@ -7,9 +7,11 @@ structure, so it shows what each input is used for, and whether anything crosses
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import proxy
 
 import torch
 from torch import Tensor
+from torch_geometric.data import Batch
 
 from .calls import Operation, describe
 from .inference import Inference
@@ -18,8 +20,8 @@ from .schema import counts_of
 
 # Written out, these would lose the meaning that their name has.
 _KEPT_WHOLE = frozenset(
-    "batch_norm cdist item layer_norm linear matmul one_hot pairwise_distance prelu rrelu "
-    "scaled_dot_product_attention to".split()
+    "_sparse_mm batch_norm cdist item layer_norm linear matmul one_hot pairwise_distance prelu "
+    "rrelu scaled_dot_product_attention to".split()
 )
 RESHAPES = frozenset("_reshape_alias _unsafe_view squeeze unsqueeze view".split())
 COPIES = frozenset("_to_copy alias clone detach lift_fresh to".split())
@@ -38,6 +40,9 @@ SCATTERS = frozenset(
     "index_add index_copy index_fill index_put index_reduce scatter scatter_add scatter_reduce".split()
 )
 PRODUCTS = frozenset("_sparse_addmm _sparse_mm addmm baddbmm bmm dot matmul mm mv".split())
+PARTS_OF_MATRIX = frozenset(
+    "_indices _values ccol_indices col_indices crow_indices indices row_indices values".split()
+)
 # These read only the shape, the type or the device of their tensor.
 BLANKS = frozenset("new_empty new_full new_ones new_zeros".split())
 LOOKALIKES = frozenset("empty_like full_like ones_like zeros_like".split())
@@ -49,10 +54,15 @@ class Symbol:
 
     shape: tuple[int, ...]
     dtype: torch.dtype
+    is_sparse: bool = False
     held: bool = False
     """Whether the model had it before the call, as a weight or in any other way."""
     base: "Symbol | None" = None
     """The tensor that it is a view of."""
+
+    @classmethod
+    def of(cls, tensor: Tensor, **rest: Any) -> "Symbol":
+        return cls(tuple(tensor.shape), tensor.dtype, tensor.layout is not torch.strided, **rest)
 
     @property
     def is_index(self) -> bool:
@@ -135,22 +145,53 @@ def _symbols(arguments: Any) -> Iterator[Symbol]:
             yield from _symbols(argument)
 
 
+class _WatchedList(list[Any]):
+    """Tells a journal when the model looks at its entries."""
+
+    def __init__(self, entries: list[Any], journal: "Journal") -> None:
+        super().__init__(entries)
+        self._journal = proxy(journal)
+
+    def _entries(self) -> list[Any]:
+        self._journal.reads_words = True
+        return list(super().__iter__())
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._entries())
+
+    def __getitem__(self, position: Any) -> Any:
+        return self._entries()[position]
+
+    def __contains__(self, entry: object) -> bool:
+        return entry in self._entries()
+
+    def __eq__(self, other: object) -> bool:
+        return self._entries() == other
+
+    def __ne__(self, other: object) -> bool:
+        return self._entries() != other
+
+
 class Journal(Inference):
     def __init__(self, data: Any) -> None:
         super().__init__()
         self.entries: list[Entry] = []
         self.exits: list[Symbol] = []
         """The tensors whose numbers went to NumPy or to a list."""
+        self.reads_words = False
+        """Whether the model looks into an attribute that a batch turns into a list, such as a name."""
         self._token = object()
         self._outside: dict[int, tuple[Tensor, Symbol]] = {}
         self.inputs: dict[tuple[Any, str], Symbol] = {}
         """The data's tensors, by node or edge type and name."""
         self.counts = [counts_of(store) for store in data.stores]
         for store in data.stores:
-            for name, tensor in store.items():
+            for name, tensor in list(store.items()):
                 if isinstance(tensor, Tensor):
-                    self.inputs[store._key, name] = symbol = Symbol(tuple(tensor.shape), tensor.dtype)
+                    self.inputs[store._key, name] = symbol = Symbol.of(tensor)
                     self._outside[id(tensor)] = tensor, symbol
+                elif isinstance(tensor, list) and isinstance(data, Batch):
+                    store[name] = _WatchedList(tensor, self)
 
     def symbol(self, tensor: Tensor) -> Symbol:
         token, made = tensor.__dict__.get("_glassgraph_symbol", (None, None))
@@ -158,8 +199,19 @@ class Journal(Inference):
             symbol: Symbol = made
             return symbol
         if id(tensor) not in self._outside:
-            self._outside[id(tensor)] = tensor, Symbol(tuple(tensor.shape), tensor.dtype, held=True)
+            self._outside[id(tensor)] = tensor, Symbol.of(tensor, held=True)
         return self._outside[id(tensor)][1]
+
+    def reads_plain_value_of(self, graph: Any) -> bool:
+        """Whether the call on a batch of one graph read something that is no tensor in the graph itself."""
+        read = {operand for entry in self.entries for operand in entry.operands}
+        plain = {
+            (store._key, name)
+            for store in graph.stores
+            for name, v in store.items()
+            if not torch.is_tensor(v)
+        }
+        return self.reads_words or any(self.inputs.get(key) in read for key in plain)
 
     def live(self, outputs: Iterable[Tensor]) -> list[Entry]:
         """Without the steps that lead only to results that are not used, such as an auxiliary loss."""
@@ -185,12 +237,15 @@ class Journal(Inference):
                 return as_called(func.decompose, args, kwargs)
         given = operation.defaults | dict(zip(operation.defaults, args, strict=False)) | kwargs
         arguments = {name: self._blank(argument) for name, argument in given.items()}
-        result = func(*args, **kwargs)
+        result = super().run(func, args, kwargs)
         base = next(_symbols(arguments.values()), None) if func.is_view else None
         tensors = [
             t for t in (result if isinstance(result, tuple | list) else [result]) if torch.is_tensor(t)
         ]
         results = [self._result(tensor, base, written=operation.in_place) for tensor in tensors]
+        if operation.name == "lift_fresh" and self.exits:
+            # What comes back from NumPy or a list was computed in this call.
+            results[0].held = False
         self.entries.append(Entry(operation, arguments, results, self.in_edge_utility))
         return result
 
@@ -206,6 +261,6 @@ class Journal(Inference):
         )
         if known and (not written or self.symbol(tensor).shape == tuple(tensor.shape)):
             return self.symbol(tensor)
-        symbol = Symbol(tuple(tensor.shape), tensor.dtype, base=base)
+        symbol = Symbol.of(tensor, base=base)
         tensor.__dict__["_glassgraph_symbol"] = self._token, symbol
         return symbol

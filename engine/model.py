@@ -75,7 +75,7 @@ def _unwrapped_copy(model: nn.Module) -> nn.Module:
         id(tensor): tensor.detach().clone()
         for module in model.modules()
         for attribute in vars(module).values()
-        for tensor in _tensors(attribute)
+        for tensor in tensors_within(attribute)
         if not tensor.is_leaf
     }
     # It also refuses a buffer that was never initialised.
@@ -90,10 +90,10 @@ def _unwrapped_copy(model: nn.Module) -> nn.Module:
     return copy.deepcopy(model, memo)
 
 
-def _tensors(attribute: Any) -> list[Tensor]:
+def tensors_within(attribute: Any) -> list[Tensor]:
     if isinstance(attribute, dict | list | tuple):
         items = attribute.values() if isinstance(attribute, dict) else attribute
-        return [tensor for item in items for tensor in _tensors(item)]
+        return [tensor for item in items for tensor in tensors_within(item)]
     return [attribute] if isinstance(attribute, Tensor) else []
 
 

@@ -143,7 +143,8 @@ def _linearised(root: Value) -> Value:
         return replace(value, kind=Kind.TANGENT, held=None) if bends else value
 
     # What the head shares with the layers before it stays as it is for them.
-    for shared in head & {o for value in ordered(root) if value not in head for o in value.operands}:
+    before = (value for value in ordered(root) if value.real and value not in head)
+    for shared in head & {operand for value in before for operand in value.operands}:
         head -= set(ordered(shared))
     return rewrite(root, change)
 
@@ -211,14 +212,16 @@ def _return_type(head: Head, table: Tensor, slack: float) -> tuple[ReturnType, s
     if head.has_logarithm and head.high <= slack:
         return "log_probs", "since its last steps take the logarithm of such numbers"
     if head.may_be_probability or len(table) > 1:
-        if _sum_to_one(table, slack) and len(table.unique()) > table.size(1):
+        if _sum_to_one(table, slack) and (head.may_be_probability or len(table.unique(dim=0)) > 1):
             return "probs", "since they add up to 1"
         if _sum_to_one(table.exp(), slack):
             return "log_probs", "since their exponentials add up to 1"
     could_be = bool(((table >= 0) & (table <= 1)).all()) or (head.has_logarithm and bool((table <= 0).all()))
-    if head.may_be_probability and (could_be or head.low >= 0):
+    if head.may_be_probability and (could_be or (head.is_squashed and head.low >= 0)):
         raise GlassgraphError(
             "The model's last steps do not show whether it returns logits or probabilities. Say which, with "
             'return_type="raw", "probs" or "log_probs".'
         )
-    return "raw", "since nothing in its last steps bounds them as probabilities"
+    if head.may_be_probability:
+        return "raw", "since they do not stay between 0 and 1"
+    return "raw", "since its last steps do not keep them between 0 and 1"

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from ..errors import GlassgraphError
-from .arrays import Array, to_array
+from .arrays import Array, rows_of, to_array
 from .copies import chunks, halving, require_affordable
 from .deletion import Deleter
 from .field import Field
@@ -26,6 +26,12 @@ def edge_items(field: Field, paired: bool) -> tuple[Array, int]:
     forward, backward = source * count + destination, destination * count + source
     known = np.sort(forward)
     two_way = known[np.minimum(known.searchsorted(backward), len(known) - 1)] == backward
+    if len(repeated := np.flatnonzero(~two_way & np.isin(forward, known[1:][known[1:] == known[:-1]]))):
+        # Parallel edges go as one if they have a reverse, even where that lies outside the field.
+        ends = field.graph.edge_index[:, rows_of(field.edges[repeated])]
+        reverses = field.graph.edge_index[::-1, field.graph.by_endpoint[0].positions(np.unique(ends[1]))]
+        width = [field.graph.num_nodes, 1]
+        two_way[repeated] = np.isin(width @ ends, width @ reverses)
     distinct, items = np.unique(
         np.where(two_way, np.minimum(forward, backward), count * count + numbers), return_inverse=True
     )

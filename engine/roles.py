@@ -34,6 +34,13 @@ def _ambiguous(name: str, *roles: str) -> GlassgraphError:
     return GlassgraphError(f"The model's use of `{name}` does not show what it is. Say so with {options}.")
 
 
+def _is_full(matrix: Tensor) -> bool:
+    """Whether it has an entry for every two nodes."""
+    if matrix.layout != torch.strided or matrix.dim() != 2:
+        return matrix.layout == torch.strided
+    return int(matrix.count_nonzero() - matrix.diagonal().count_nonzero()) == len(matrix) * (len(matrix) - 1)
+
+
 class Survey:
     """Reads the journal of one call. `others` are further graphs of the data set."""
 
@@ -122,14 +129,20 @@ class Survey:
 
     def _given(self, key: Key, role: Role) -> Meaning:
         name, shape = key[1], self._inputs[key].shape
+        if (
+            role == "constant"
+            and self._is_square(key)
+            and FIXED not in self._axes.of(self._inputs[key])[1].labels
+        ):
+            return Meaning(role, PAIRS)
         if role not in _ROWS_OF_ROLE:
             try:
                 return Meaning(role, *self._rows(key, role))
             except GlassgraphError:
-                # A constant that may or may not follow the nodes is left as it is.
+                # A constant that may or may not follow the nodes is left as it is, but a link needs its own.
                 if role != "constant":
                     raise
-                return Meaning(role, None)
+                return Meaning(role, "link" if shape[:1] == (self._counts[key[0]].get("link"),) else None)
         rows = _ROWS_OF_ROLE[role]
         if rows == PAIRS:
             fits = len(shape) == 2 and (self._is_square(key) or key[0] is not None)
@@ -150,8 +163,18 @@ class Survey:
         rows, axis = self._rows(key, role)
         if role:
             return Meaning(role, rows, axis)
+        is_unclear = (
+            rows is not None and name not in _KNOWN_ROWS and FIXED not in self._axes.target(symbol).labels
+        )
+        lengths = self._axes.indexed.get(symbol, ()) if is_unclear else ()
+        if ids := [
+            f"{level}_ids" for level in ("node", "edge") if self._counts[key[0]].get(level) in lengths
+        ]:
+            raise _ambiguous(name, *ids, "constant")
         if name in _CONSTANTS or name.endswith("mask") or rows not in _FEATURES:
             return Meaning("constant", rows, axis)
+        if rows == "graph":
+            self._require_rows_first(key)
         if not symbol.dtype.is_floating_point:
             embedded = name in ("x", "z", "edge_attr") or (
                 symbol.is_index and self._usage.is_embedded(symbol)
@@ -163,17 +186,27 @@ class Survey:
             return Meaning("coordinates", rows)
         return Meaning(_FEATURES[rows], rows)
 
+    def _require_rows_first(self, key: Key) -> None:
+        name, symbol = key[1], self._inputs[key]
+        for at, (axis, size) in enumerate(zip(self._axes.of(symbol), symbol.shape, strict=True)):
+            for level in ("node", "edge"):
+                if at and level in axis.root.labels and size == self._counts[key[0]].get(level):
+                    raise GlassgraphError(
+                        f"`{name}` has its {level}s along axis {at}, and they must come first. Store it so, "
+                        "and move the axis back in forward=lambda model, data: ... Or leave it unscored with "
+                        f'roles={{"{name}": "constant"}}.'
+                    )
+
     def _is_over_pairs(self, key: Key) -> bool:
         if not self._is_square(key) or self._inputs[key].shape[0] == 1:
-            return False
+            return self._is_square(key) and "adj" in key[1]
         columns = self._axes.of(self._inputs[key])[1].labels
         # A model that holds a row for each node fixes their number, and that says nothing of this tensor.
         if "node" in columns and FIXED in columns and not self._usage.only_scales(self._inputs[key]):
             if key[1] == "x":
                 return False
             raise _ambiguous(key[1], "adjacency", "node_feature")
-        sparse = self._stores[key[0]][key[1]].layout != torch.strided
-        return "node" in columns or (sparse and key[1] != "x" and FIXED not in columns)
+        return "node" in columns or (self._inputs[key].is_sparse and key[1] != "x" and FIXED not in columns)
 
     def _is_adjacency(self, key: Key) -> bool:
         """Distances between all pairs, or the lengths of shortest paths, are not edges."""
@@ -182,9 +215,12 @@ class Survey:
             return True
         if tensor.dim() != 2 or (symbol.is_index and bool((tensor > 1).any())):
             return False
+        if not _is_full(tensor):
+            return True
+        others = [self._stores[own][name] for own, name in self._read if self._is_square((own, name))]
         pairs = len(tensor) * (len(tensor) - 1)
-        is_full = int(tensor.count_nonzero() - tensor.diagonal().count_nonzero()) == pairs
-        return not (is_full and self._counts[key[0]].get("edge", pairs) < pairs)
+        has_edges = self._counts[key[0]].get("edge", pairs) < pairs or not all(map(_is_full, others))
+        return not has_edges and self._usage.is_linear_weight(symbol)
 
     def _ids(self, symbol: Symbol) -> Role | None:
         labels = self._axes.target(symbol).labels if symbol.is_index else set()
@@ -200,6 +236,8 @@ class Survey:
         found = self._usage.geometry(symbol)
         if name == "pos":
             return not found.absolute_features
+        if found.inner_products and not found.absolute_features and name != "x":
+            raise _ambiguous(name, "coordinates", "node_feature")
         if found.absolute or not found.distances:
             return False
         if found.relative_features and name != "x":
@@ -267,11 +305,14 @@ class Survey:
         ]
         fitting = [level for level in fitting if all(counts.get(level) == size for counts, size in seen)]
         is_constant = all(size == own for _, size in seen)
-        if is_fixed or not fitting or own == 1:
+        if "link" in fitting and key[1].startswith("edge_label"):
+            return "link"
+        if not fitting or (is_fixed and own > 1):
             return "graph" if is_constant else fitting[0] if len(fitting) == 1 else None
         if len(fitting) == 1 and not is_constant:
             return fitting[0]
         roles = [_FEATURES.get(level, "constant") for level in fitting]
+        roles += ["constant"] if self._is_square(key) and own > 1 else []
         raise _ambiguous(key[1], *roles, *(["graph_feature"] if is_constant else []))
 
 

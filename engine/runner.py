@@ -14,11 +14,13 @@ from ..errors import GlassgraphError
 from .graph import private_copy
 from .inference import Exits, Inference
 from .journal import Journal
-from .model import Forward, members
+from .model import Forward, members, tensors_within
 from .precision import widened
 
 Rescaling = tuple[list[float], list[float]] | None
 """The scale and offset that turn a regression's outputs into their real unit."""
+
+_OF_EVERY_MODULE = frozenset(vars(nn.Module()))
 
 
 def _state(model: nn.Module) -> list[Any]:
@@ -75,6 +77,31 @@ class Runner:
         twin = Runner(copy.deepcopy(self.pristine), self._forward, self.output, self.device, self.unit)
         twin._keeps_state = True
         return twin
+
+    def empty_caches(self, data: Any) -> bool:
+        """Drops each tensor that the model keeps from earlier calls and can compute again from this data."""
+        expected, emptied = self.journal(data)[1], False
+        for module in self.pristine.modules():
+            for name, value in list(vars(module).items()):
+                if name in _OF_EVERY_MODULE or not tensors_within(value):
+                    continue
+                setattr(module, name, type(value)() if isinstance(value, dict) else None)
+                if self._gives(data, expected):
+                    emptied = True
+                else:
+                    setattr(module, name, value)
+        self._renew()
+        return emptied
+
+    def _gives(self, data: Any, expected: dict[Any, Tensor]) -> bool:
+        self._renew()
+        try:
+            found = self.journal(data)[1]
+        except GlassgraphError:
+            return False
+        return found.keys() == expected.keys() and all(
+            torch.equal(found[key], expected[key]) for key in found
+        )
 
     @contextmanager
     def turn(self) -> Iterator[None]:

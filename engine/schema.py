@@ -53,6 +53,8 @@ class Schema:
     """A tensor that numbers both nodes and other things, as a hypergraph's does."""
     numbers_nodes: bool = False
     """Whether the model has a row of its own for each node, so that nodes cannot be renumbered."""
+    reads_words: bool = False
+    """Whether it reads attributes that are no tensors, which a batch would turn into lists."""
 
     def named(self, *roles: Role) -> list[Key]:
         return [key for key, meaning in self.meanings.items() if meaning.role in roles]

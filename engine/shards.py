@@ -28,6 +28,7 @@ class Shards:
         self._schema = graph.schema
         # What is not a row for each node, edge or graph cannot be told apart once it is batched.
         is_plain = not self._schema.on(None) and not self._schema.on(PAIRS) and not graph.typed
+        is_plain &= not self._schema.reads_words
         is_stored = graph.num_edges == graph.num_stored_edges
         self._can_batch = is_plain and is_stored and first.level != "link" and not first.replayed.opaque
 
@@ -70,7 +71,19 @@ class Shards:
         return None
 
     def _collate(self, graphs: list[Any]) -> Graph:
-        return Graph(collate(graphs, self._runner.device), self._schema, len(graphs))
+        """PyG shifts integers by their attribute's name. Here only ids are shifted, each by its own count."""
+        batch, starts = collate(graphs, self._runner.device), np.cumsum([(0, 0), *_sizes(graphs)], axis=0)
+        for (_, name), meaning in self._schema.meanings.items():
+            if len(graphs) > 1 and not batch[name].is_floating_point():
+                column = {"node_ids": 0, "edge_ids": 1}.get(meaning.role)
+                parts = [torch.atleast_1d(torch.as_tensor(graph[name], device="cpu")) for graph in graphs]
+                if column is not None:
+                    parts = [part + int(start) for part, start in zip(parts, starts[:, column], strict=False)]
+                try:
+                    batch[name] = torch.cat(parts, meaning.axis).to(self._runner.device)
+                except RuntimeError as error:
+                    raise GlassgraphError(f"The graphs' `{name}` cannot be batched ({error}).") from error
+        return Graph(batch, self._schema, len(graphs))
 
     def _record(self, graphs: list[Any]) -> Trace:
         return next(iter(self._reader.traces(self._collate(graphs)).values()))

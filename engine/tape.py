@@ -32,7 +32,7 @@ class Kind(Enum):
     OTHER = auto()
     """Differentiable, but with no relevance rule."""
     TANGENT = auto()
-    """Turns logits into probabilities, or back. Relevance follows its tangent, whose offset is a bias."""
+    """A softmax, or a step on probabilities. Relevance follows its tangent, whose offset is a bias."""
 
 
 WEIGHT_MAPS = frozenset({"linear", "project", "matmul", "convolution"})

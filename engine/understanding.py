@@ -44,7 +44,13 @@ def understood(binding: Binding) -> list[str]:
     if schema.holds_graph:
         sentences.append("It holds a graph of its own, so nothing can be deleted from the data's.")
     elif trace.graph.num_edges > trace.graph.num_stored_edges:
-        sentences.append("It builds edges of its own. They are drawn and scored, and cannot be deleted.")
+        sentences.append(
+            "It also uses edges that the data does not list. They are scored, and cannot be deleted."
+        )
+    if schema.mixed_ids:
+        sentences.append(
+            f"`{schema.mixed_ids}` numbers both nodes and other things, so nothing can be deleted."
+        )
     if schema.numbers_nodes and not schema.holds_graph:
         sentences.append("It holds a row for each node, so a deleted node stays in place, without its edges.")
     if reason := trace.replayed.opaque:

@@ -9,6 +9,7 @@ _LEARNED = "learned"
 _WEIGHT_MAPS = PRODUCTS | {"batch_norm", "convolution", "layer_norm", "linear"}
 _JOINS = frozenset({"add", "cat", "copy", "stack", "sub"})
 _AVERAGES = SCATTERS | {"div", "mean", "mul", "neg", "sum"}
+_OF_DISTANCES = frozenset("_softmax cos exp le lt neg reciprocal rsub sort sub topk".split())
 _LENGTHS = frozenset("linalg_vector_norm mul norm pow square".split())
 
 
@@ -20,6 +21,8 @@ class Geometry:
     """Whether the lengths of differences between its rows are taken."""
     absolute: bool = False
     """Whether anything but a difference is computed from it."""
+    inner_products: bool = False
+    """Whether its rows are multiplied with each other, from which distances can be had as well."""
     absolute_features: bool = False
     relative_features: bool = False
     """Whether it, or a difference between its rows, goes into a layer as features do."""
@@ -50,6 +53,11 @@ class Usage:
     def only_scales(self, symbol: Symbol) -> bool:
         """Whether an input just multiplies other values, as an edge's weight does."""
         return symbol not in self._as_features
+
+    def is_linear_weight(self, matrix: Symbol) -> bool:
+        """Whether an entry of zero would send nothing, as it would not if it were a distance."""
+        own = (entry for entry in self._entries if any(self._of(o) == {matrix} for o in entry.operands))
+        return not any(entry.name in _OF_DISTANCES for entry in own)
 
     def is_embedded(self, integers: Symbol) -> bool:
         """Whether an integer input is looked up in an embedding, made one-hot, or read as a number."""
@@ -88,6 +96,7 @@ class Usage:
                 points.update(entry.results)
             elif own:
                 found.absolute = True
+                found.inner_products |= name in PRODUCTS and len(own) == 2
             elif name in _LENGTHS and len(offsets) == len(reals) and (name != "mul" or len(offsets) == 2):
                 found.distances = True
             elif keeps_form:

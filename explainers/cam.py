@@ -29,9 +29,13 @@ def _states_and_gradients(field: Field, states: list[Value]) -> list[tuple[Array
     found = []
     for step, slope in zip(steps, slopes, strict=True):
         assert step.value.nodes
-        keys, shape = program.keys_of(step), (len(slope), step.value.row_size)
+        keys, axis = program.keys_of(step), step.value.axis or 0
         nodes = with_rows(keys, rows_of(keys) + step.value.nodes.start)
-        found.append((nodes, to_array(slots[step.slot]).reshape(shape), to_array(slope).reshape(shape)))
+        shape = len(keys), step.value.row_size
+        values, gradients = (
+            to_array(each.movedim(axis, 0)).reshape(shape) for each in (slots[step.slot], slope)
+        )
+        found.append((nodes, values, gradients))
     return found
 
 

@@ -25,6 +25,8 @@ def _unsigned_activations(trace: Trace) -> str | None:
     weighted: set[Value] = set()
     for value in trace.signal:
         after_weights = any(operand in weighted for operand in carried(value))
+        if value.kind is Kind.TANGENT:
+            return f"has no rule for {value}"
         if value.kind is Kind.ACTIVATION and value.name not in _NEVER_NEGATIVE:
             return f"needs activations that are never negative; found {value}"
         if after_weights and (

@@ -71,7 +71,8 @@ def register_pyg(
         from torch_geometric.explain import Explainer
 
         editor = Deleter(field)
-        data, [row], rows = editor.assemble(editor.editor, editor.editor.unedited)
+        edited = editor.editor.assemble(editor.editor.unedited)
+        data, ([row], rows) = edited.data, editor.rows(editor.editor, edited)
         if _is_multiclass(field):
             mode, target = "multiclass_classification", [field.questions[0].target]
         elif field.task.has_probabilities:

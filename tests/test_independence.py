@@ -175,7 +175,7 @@ def test_attributes_that_name_nodes_or_edges_are_renumbered():
     )
     edited, index = gg.what_if(case, 0, ["remove:1"])
     same(edited.predict(index), alone(model, rest))
-    with pytest.raises(gg.GlassgraphError, match="`root` would name a node that is gone"):
+    with pytest.raises(gg.GlassgraphError, match="`root` would name nodes that are gone"):
         gg.what_if(case, 0, ["remove:4"])
 
 
@@ -209,3 +209,80 @@ def test_a_hypergraphs_edges_are_not_taken_for_nodes():
     same(spread(case.explain(0, "occlusion"), 6)[1], (model(data) - model(blank))[0, 0])
     with pytest.raises(gg.GlassgraphError, match="`members` numbers both"):
         case.explain(0, "occlusion", removal="delete")
+
+
+@pytest.mark.parametrize("name", ["twin_index", "root", "task_index", "site"])
+def test_integers_are_shifted_in_a_batch_by_what_they_number(name):
+    def forward(m, d):
+        h = m.conv(d.x, d.edge_index).tanh()
+        if name == "twin_index":
+            on_edges = h[d.edge_index[0]] * h[d.edge_index[0]][d.twin_index].exp()
+            return gnn.global_add_pool(scatter(on_edges, d.edge_index[1], 0, len(h)), d.batch)
+        if name == "task_index":
+            return gnn.global_add_pool(h, d.batch) * m.table(d.task_index)
+        return h[d.root] if name == "root" else h[d.site + d.ptr[:-1]]
+
+    def graph(nodes):
+        own = ring(nodes)
+        own[name] = torch.arange(own.num_edges).flip(0) if name == "twin_index" else torch.tensor([3])
+        return own
+
+    model, data = (
+        Net(forward, conv=gnn.GCNConv(3, 1), table=nn.Embedding(50, 1)),
+        list(map(graph, (7, 9, 8, 7))),
+    )
+    case = gg.Case(model, data, "graph_regression")
+    same(case.predict_many(range(4)), torch.cat([alone(model, each) for each in data]))
+    if name == "site":
+        edited, index = gg.what_if(case, 1, ["remove:1"])
+        same(
+            edited.predict(index), alone(model, without_node(data[1], 1).update({name: torch.tensor([2])}))[0]
+        )
+
+
+def test_words_and_plain_numbers_reach_the_model_as_they_are():
+    def forward(m, d):
+        return gnn.global_add_pool(d.x, d.batch) * (2 if d.phase == "gas" else 1) / d.warmth
+
+    data = [ring(phase=phase, warmth=warmth) for phase, warmth in (("gas", 0.5), ("solid", 3), ("gas", 4))]
+    case = gg.Case(Net(forward), data, "graph_regression")
+    same(case.predict_many(range(3)), torch.cat([forward(None, graph) for graph in data]))
+
+
+def test_a_cache_that_training_left_is_emptied():
+    def forward(m, d):
+        if m.degrees is None:
+            m.degrees = degrees(d) + 1
+        return m.conv(d.x, d.edge_index) / m.degrees
+
+    fresh, data = Net(forward, conv=gnn.GraphConv(3, 1), degrees=None), ring()
+    warm = copy.deepcopy(fresh)
+    whole = warm(data)[0, 0]
+    found = gg.Case(warm, data, "node_regression").explain(0, "occlusion", removal="delete")
+    same(spread(found, 7)[3], whole - fresh(without_node(data, 3))[0, 0])
+
+
+def test_an_explained_nodes_integers_are_blanked_where_they_are_embedded():
+    model = Net(
+        lambda m, d: m.conv(m.table(d.z), d.edge_index), table=nn.Embedding(7, 3), conv=gnn.GCNConv(3, 1)
+    )
+    data = Data(z=torch.arange(7), edge_index=ring().edge_index, num_nodes=7)
+    found = gg.Case(model, data, "node_regression").explain(2, "occlusion", removal="delete")
+    blank = model.conv(model.table.weight * (data.z != 2)[:, None], data.edge_index)
+    same(spread(found, 7)[2], (model(data) - blank)[2, 0])
+
+
+def test_lists_of_ids_that_belong_together_lose_the_same_entries():
+    def forward(_, d):
+        on_edges = d.x[d.edge_index[0]]
+        return (on_edges * scatter(on_edges[d.before].tanh(), d.after, 0, len(on_edges))).sum().view(1)
+
+    def with_triplets(graph):
+        source, destination = graph.edge_index
+        graph.before, graph.after = (destination[:, None] == source).nonzero().t()
+        return graph
+
+    plain, model = ring(), Net(forward)
+    rest, data = with_triplets(without_node(plain, 2)), with_triplets(plain)
+    found = gg.Case(model, [data], "graph_regression").explain(0, "occlusion", removal="delete")
+    same(found.node_scores[2], (model(data) - model(rest))[0], 1e-4)

@@ -191,7 +191,7 @@ def test_scores_do_not_change_when_a_molecule_is_moved_and_turned(forward):
     if forward is schnet:
         assert len(relevance.edge_scores) == (torch.cdist(place, place) < 1.8).sum() - 7
         assert case.structure(0).edge_index.tolist() == relevance.edge_index.tolist()
-        with pytest.raises(gg.GlassgraphError, match="builds its own edges"):
+        with pytest.raises(gg.GlassgraphError, match="takes its edges from neither"):
             case.explain(0, "occlusion", over="edges", removal="delete")
     rest = (
         without_node(graphs[0], 2)
@@ -249,3 +249,36 @@ def test_an_optional_parameter_gets_an_attribute_that_nothing_else_has_taken():
     case = gg.Case(model, data, "node_regression")
     same(case.predict(0), model(data.x, data.edge_index, data.edge_attr)[0])
     assert "It does not read `pos`." in case.understood
+
+
+def test_a_matrix_of_distances_is_no_adjacency():
+    graph, place = ring(), torch.randn(7, 3)
+    data = Data(x=graph.x, adj=to_dense_adj(graph.edge_index)[0], far=torch.cdist(place, place))
+    model = Net(lambda _, d: (((-d.far).softmax(1) + d.adj) @ d.x).tanh().sum().view(1))
+    edited, index = gg.what_if(gg.Case(model, [data], "graph_regression"), 0, ["cut:0,1"])
+    data.adj[0, 1] = data.adj[1, 0] = 0
+    same(edited.predict(index), model(data))
+
+
+@pytest.mark.parametrize(
+    ("forward", "shape", "words"),
+    [
+        (lambda _, d: (d.own @ d.own.t()).exp() @ d.x, (7, 3), '"own": "coordinates"'),
+        (lambda _, d: (d.own @ d.x).sum(0), (2, 7, 7), "its nodes along axis"),
+    ],
+)
+def test_what_cannot_be_read_for_certain_is_refused_by_name(forward, shape, words):
+    with pytest.raises(gg.GlassgraphError, match=words):
+        gg.Case(Net(forward), ring(own=torch.rand(shape)), "node_regression")
+
+
+def test_cam_reads_dense_layers():
+    graph = ring()
+    model = Net(
+        lambda m, d: m.head(m.conv(d.x, d.adj).relu().mean(1)),
+        conv=gnn.DenseGCNConv(3, 4),
+        head=nn.Linear(4, 1),
+    )
+    data = Data(x=graph.x, adj=to_dense_adj(graph.edge_index)[0])
+    expected = model.conv(data.x, data.adj).relu()[0] @ model.head.weight[0]
+    same(gg.Case(model, [data], "graph_regression").explain(0, "cam").node_scores, expected)

@@ -26,6 +26,8 @@ HEADS = {
     "mean of softmaxes": (lambda z: (z[:, :2].softmax(1) + z[:, 2:].softmax(1)) / 2, "multiclass", False),
     "log of a mean": (lambda z: z.view(-1, 2, 2).softmax(2).mean(1).log(), "multiclass", True),
     "hand-written softmax": (lambda z: z.exp() / z.exp().sum(1, keepdim=True), "multiclass", False),
+    "evidence": (lambda z: (z.square() + 1) / (z.square() + 1).sum(1, keepdim=True), "multiclass", False),
+    "two largest sigmoids": (lambda z: z.sigmoid().topk(2).values.mean(1), "binary", False),
     "logsumexp": (lambda z: z - z.logsumexp(1, keepdim=True), "multiclass", True),
     "transposed softmax": (lambda z: z.t().softmax(0).t(), "multiclass", False),
     "sigmoids": (lambda z: z.sigmoid(), "multilabel", False),
@@ -77,6 +79,7 @@ def test_a_sure_model_keeps_its_relevance():
         lambda z: z.sigmoid().sum(1),
         lambda z: 100 * z[:, 0].sigmoid(),
         lambda z: z.softmax(0),
+        lambda z: (torch.cosine_similarity(z[:, :2], z[:, 2:]) + 1) / 2,
         lambda z: torch.from_numpy(z[:, 0].sigmoid().detach().numpy() ** 2),
     ],
 )

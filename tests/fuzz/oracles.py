@@ -111,7 +111,11 @@ class Oracle:
             levels = {level: self._ones(graph, level) for level, names in self.features.items() if names}
             factors = {name: f.requires_grad_() for level in levels.values() for name, f in level.items()}
             output = self.outputs(graph, factors)[row] @ direction
-            slopes = torch.autograd.grad(output, list(factors.values()), materialize_grads=True)
+            try:
+                slopes = torch.autograd.grad(output, list(factors.values()), materialize_grads=True)
+            except RuntimeError:
+                # Torch cannot differentiate a sparse product under autocast.
+                slopes = [factor * torch.nan for factor in factors.values()]
         by_name = dict(zip(factors, slopes, strict=True))
         return {level: torch.cat([by_name[name] for name in names], 1) for level, names in levels.items()}
 
@@ -138,12 +142,15 @@ class Oracle:
 
     def masked_nodes(self, graph, row, direction):
         def mask(node):
-            factors = self._ones(graph, "node")
-            for factor in factors.values():
-                factor[node] = 0
-            return graph, row, factors
+            return graph, row, self._blank(graph, "node", node)
 
         return self._falls(graph, row, direction, mask, range(graph.num_nodes))
+
+    def _blank(self, graph, level, item):
+        factors = self._ones(graph, level)
+        for factor in factors.values():
+            factor[item] = 0
+        return factors
 
     def masked_columns(self, graph, row, direction):
         def mask(column):
@@ -156,7 +163,7 @@ class Oracle:
 
         def delete(node):
             if node in edits.focus(self.level, graph, row):
-                return edits.with_value(graph, self.features["node"], node), row
+                return graph, row, self._blank(graph, "node", node)
             return edits.with_nodes(self.level, graph, row, [other for other in nodes if other != node])
 
         return self._falls(graph, row, direction, delete, nodes)
@@ -166,8 +173,8 @@ class Oracle:
 
         def delete(group):
             if self.level == "edge" and row in group:
-                blank = edits.with_value(graph, self.features["edge"], row)
-                return edits.without_edges(self.level, blank, row, set(group) - {row})
+                rest, own = edits.without_edges(self.level, graph, row, set(group) - {row})
+                return rest, own, self._blank(rest, "edge", own)
             return edits.without_edges(self.level, graph, row, group)
 
         return self._falls(graph, row, direction, delete, groups)
