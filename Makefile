@@ -14,7 +14,7 @@ run: .venv/installed
 test: .venv/installed-dev
 	@command -v chromium chromium-browser >/dev/null || $(BIN)/playwright install chromium \
 		|| echo "No Chromium could be installed: the browser tests will skip."
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: types
 	$(BIN)/ruff check .

@@ -27,7 +27,7 @@ from .roles import Survey
 from .rows import Cut
 from .runner import Rescaling, Runner
 from .schema import Schema, counts_of, size_of
-from .shards import Shards
+from .shards import Shard, Shards
 from .trace import Trace, as_recorded
 
 _SHARD_GRAPHS = 128
@@ -192,11 +192,11 @@ class Binding:
     def _trace_of(self, graph: Graph) -> Trace:
         return next(iter(self.reader.traces(graph).values()))
 
-    def _record_shard(self, shard: int) -> Trace | None:
+    def _record_shard(self, number: int) -> Shard | None:
         assert self.graphs is not None
-        positions = range(shard * self._shard, min((shard + 1) * self._shard, len(self.graphs)))
-        trace = self._shards.proven(self._at(positions)) if len(positions) > 1 else None
-        return trace if trace and trace.plan().separable else None
+        positions = range(number * self._shard, min((number + 1) * self._shard, len(self.graphs)))
+        shard = self._shards.record(self._at(positions)) if len(positions) > 1 else None
+        return shard if shard and shard.trace.plan().separable else None
 
     def _answers_any_link(self) -> bool:
         """Whether one recording serves every link, with other endpoints put in."""
@@ -217,9 +217,11 @@ class Binding:
             return self.first[node_type] if self.task.level == "node" else self.trace, 0
         if not isinstance(which, int):
             return self._trace_of(self._prepare(which)), 0
-        shard, member = divmod(which, self._shard)
-        trace = self._recorded_shard(shard) if self._shard > 1 else None
-        return (trace, member) if trace else (self._traces(which), 0)
+        number, member = divmod(which, self._shard)
+        shard = self._recorded_shard(number) if self._shard > 1 else None
+        if shard and self._shards.covers(shard, member, lambda: self._at([which])[0]):
+            return shard.trace, member
+        return self._traces(which), 0
 
     def target(self, trace: Trace, member: int, item: int | None) -> Target:
         """The graph itself, or one of its nodes or edges."""

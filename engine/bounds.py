@@ -29,7 +29,9 @@ _LINEAR = (Kind.GATE, Kind.MOVE, Kind.SUM)
 def _is_layer(value: Value) -> bool:
     """Whether it is a learned map. One with no negative weight may just average an ensemble's members."""
     weights = [operand.tensor for operand in value.operands if operand.tensor is not None]
-    return value.name in WEIGHT_MAPS and any(bool((weight < 0).any()) for weight in weights)
+    return value.name in WEIGHT_MAPS and any(
+        bool((weight < 0).any() or not weight.any()) for weight in weights
+    )
 
 
 @dataclass(frozen=True)

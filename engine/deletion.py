@@ -136,14 +136,16 @@ class Deleter:
         """If the model branches on that size, a node outside the region matters as well."""
         smaller = _beside_smaller(self.editor)[1:]
         with suppress(GlassgraphError):
-            return not proof.unchecked(self._sizes(smaller)) or self._side_by_side(smaller, proof) is not None
+            return (
+                proof.has_checked(self._sizes(smaller)[0]) or self._side_by_side(smaller, proof) is not None
+            )
         return False
 
-    def _sizes(self, edits: Edits) -> Array:
+    def _sizes(self, edits: Edits) -> list[list[int]]:
         """The nodes and edges that the whole graph has left."""
         left = self.editor.staying(edits)
         gone = np.stack([(~left.nodes).sum(1), (~left.edges).sum(1)], 1)
-        sizes: Array = self.graph.sizes[self._place.member] - gone
+        sizes: list[list[int]] = (self.graph.sizes[self._place.member] - gone).tolist()
         return sizes
 
     def require(self, over: str) -> None:
@@ -226,11 +228,13 @@ class Deleter:
             return None
         outputs = torch.cat([outputs for outputs, _ in runs])
         # One copy of each new size is checked against the whole edited graph alone.
-        sizes = self._sizes(edits)
-        for copy in proof.unchecked(sizes):
+        # From the end, since the first copy is the one that no offset touches.
+        for copy, size in reversed(list(enumerate(self._sizes(edits)))):
+            if proof.has_checked(size):
+                continue
             alone, signature = self._run(self._whole, self._on_whole(edits[[copy]]))
             is_same = signature == self.field.trace.signature
-            if not proof.stands(sizes[copy], is_same, self._agree(outputs[[copy]], alone)):
+            if not proof.stands(size, is_same, self._agree(outputs[[copy]], alone)):
                 return None
         return outputs
 

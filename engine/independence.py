@@ -12,15 +12,13 @@ import logging
 import math
 import threading
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import torch
 
 from ..errors import GlassgraphError
-from .arrays import Array
 from .inference import UNSIGNED, Signature
 from .journal import (
     BLANKS,
@@ -47,7 +45,7 @@ _BY_ROW = frozenset(
     "adaptive_max_pool2d avg_pool2d convolution hardsigmoid hardswish hardtanh leaky_relu "
     "log_sigmoid_forward max_pool2d_with_indices native_group_norm prelu rrelu softplus threshold".split()
 )
-_MOST_PROOFS = 16
+_MOST_PROOFS, _MOST_BLOCKS = 16, 1024
 SMALL = 128
 """Up to this many nodes or edges, a graph is cheap to run alone."""
 
@@ -66,33 +64,25 @@ class Proof:
     _checked: tuple[set[int], set[int]] = field(default_factory=lambda: (set(), set()))
     """The numbers of nodes, and of edges, for which a graph has been run alone."""
 
-    def unchecked(self, sizes: Array) -> list[int]:
-        """Some of these graphs, by their nodes and edges, that have every size not yet seen alone.
+    def has_checked(self, size: Sequence[int]) -> bool:
+        """Whether graphs with this many nodes, and with this many edges, have been run alone.
 
         Code can branch on a size without leaving an operation behind.
         """
-        chosen: list[int] = []
-        for column, checked in zip(sizes.T, self._checked, strict=True):
-            classes = _size_class(column)
-            known = checked | set(classes[chosen].tolist())
-            # The last of each size, since the first graph of a batch is the one that no offset touches.
-            last = {own: at for at, own in enumerate(classes.tolist())}
-            chosen += [at for own, at in last.items() if own not in known]
-        return chosen
+        return _size_class(size[0]) in self._checked[0] and _size_class(size[1]) in self._checked[1]
 
-    def stands(self, size: Array, same_signature: bool, agrees: bool) -> bool:
+    def stands(self, size: Sequence[int], same_signature: bool, agrees: bool) -> bool:
         """Takes note of how a graph did alone, and says whether the proof covers it."""
         if same_signature and agrees:
-            for own, checked in zip(_size_class(size).tolist(), self._checked, strict=True):
-                checked.add(own)
+            for count, checked in zip(size, self._checked, strict=True):
+                checked.add(_size_class(count))
         self.refuted |= same_signature and not agrees
         return same_signature and agrees
 
 
-def _size_class(sizes: Array) -> Array:
+def _size_class(count: int) -> int:
     """Large graphs are dear to run alone, so their sizes are told apart only to within a tenth."""
-    steps = np.log(np.maximum(sizes, SMALL) / SMALL) * 10
-    return np.where(sizes < SMALL, sizes, SMALL + steps.astype(np.int64))
+    return count if count < SMALL else SMALL + int(10 * math.log(count / SMALL))
 
 
 class Proofs:
@@ -166,6 +156,7 @@ class _Walk:
         self._matrices: set[Symbol] = set()
         self._twins: dict[Symbol, Symbol] = {}
         self._graph_ids: set[Symbol] = set()
+        self._blocks: set[Symbol] = set()
         self._converted: set[Symbol] = set()
         lengths = {
             level: {each[level] for each in double.counts if level in each} for level in ("node", "edge")
@@ -218,12 +209,26 @@ class _Walk:
             [*entry.operands, *entry.results], [*twin.operands, *twin.results], strict=False
         ):
             self._meet(symbol, other)
-        if entry.name in PARTS_OF_MATRIX and entry.operands[0] in self._matrices:
+        if (
+            entry.name == "mul"
+            and len(entry.operands) == 1
+            and entry.arguments["other"] != twin.arguments["other"]
+        ):
+            self._start_blocks(entry, twin.arguments["other"])
+        elif entry.name in PARTS_OF_MATRIX and entry.operands[0] in self._matrices:
             self.convert(entry)
         elif not self._reads_count(entry) and any(s in self.rows for s in (*entry.operands, *entry.results)):
             if not self._keeps_apart(entry, twin):
                 raise Crossing(f"`{entry.name}` may mix them")
             self._pass_on(entry)
+
+    def _start_blocks(self, entry: Entry, factor: int) -> None:
+        """A relation times the number of nodes is where that relation's block of rows begins."""
+        [relations] = entry.operands
+        if relations not in self.rows or relations in self._ids or factor not in self._node_counts:
+            raise Crossing("the model reads the size of its input")
+        self._blocks.update(entry.results)
+        self._count_hops(entry)
 
     def _reads_count(self, entry: Entry) -> bool:
         """The largest id says how many there are. If it is used as more than a size, the signature shows."""
@@ -248,8 +253,10 @@ class _Walk:
                 name != "arange" or (entry.results[0].is_index and not entry.arguments.get("start"))
             )
         if entry.lookups:
-            return self._looks_up(entry)
+            return self._blocks.isdisjoint(operands) and self._looks_up(entry)
         first, ids = operands[0], [operand in self._ids for operand in operands]
+        if self._blocks.intersection(operands):
+            return name == "add" and sorted(ids) == [False, True]
         if any(ids) and name not in MOVES:
             return name in _COMPARISONS and len(ids) == 2 and all(ids)
         if any(ids) and not (all(ids) and all(result.is_index for result in entry.results)):
@@ -306,6 +313,9 @@ class _Walk:
         for result in entry.results:
             if name == "arange":
                 self._ids[result] = {self._twins[result].shape[0]}
+            elif self._blocks.intersection(operands):
+                counts = next(self._ids[operand] for operand in operands if operand in self._ids)
+                self._ids[result] = {count * blocks for count in counts for blocks in range(1, _MOST_BLOCKS)}
             elif name == "nonzero":
                 self._ids[result] = {self._twins[operands[0]].shape[0]}
             elif name in MOVES and operands[0] in self._ids:

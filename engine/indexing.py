@@ -53,6 +53,8 @@ class Indexer:
         self._level, trace = binding.task.level, binding.trace
         self._keys = list(binding.first) if self._level == "node" else [binding.edge_type]
         self._names_type = trace.graph.typed and self._graphs is None and self._level in ("node", "edge")
+        # The commonest kind of index comes by the thousand, so it is not taken apart.
+        self._is_plain_node = self._level == "node" and self._graphs is None and not self._names_type
         self._splits = {name: [int(i) for i in members] for name, members in (splits or {}).items()}
         self._featurize = featurize and lru_cache(_KEPT_MOLECULES)(featurize)
         weakly = proxy(self)
@@ -79,6 +81,8 @@ class Indexer:
     def normalise(self, index: Any) -> Any:
         """The index in plain Python values, once it is known to be valid."""
         level, which, key = self._level, None, self._keys[0]
+        if self._is_plain_node:
+            return whole_number(index, self._binding.trace.graph.num_nodes, level)
         if level == "graph":
             return self._which_graph(index)
         start = ["type"] if self._names_type else [] if self._graphs is None else ["graph"]
@@ -171,7 +175,10 @@ class Indexer:
 
     def target(self, index: Any) -> Target:
         """For a normalised index, as are the methods below."""
-        binding, address = self._binding, self._address(index)
+        binding = self._binding
+        if self._is_plain_node:
+            return binding.target(binding.trace, 0, index)
+        address = self._address(index)
         which, key, items = address
         if self._level == "link":
             assert not isinstance(which, str)

@@ -117,6 +117,9 @@ def _plain_positions(func: Any) -> tuple[int, ...]:
 def _signed(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, str]:
     if func is torch.ops.aten.lift_fresh.default:
         return func, str(args[0].flatten()[:64].tolist())
+    if func is torch.ops.aten.mul.Tensor and not args[0].is_floating_point() and type(args[1]) is int:
+        # As in `relation * nodes + source`. The proof checks this number itself.
+        return func, ""
     plain = [args[at] for at in _plain_positions(func) if at < len(args)]
     plain += [value for name, value in kwargs.items() if name not in _SIZES]
     numbers = (item for each in plain for item in (each if isinstance(each, list | tuple) else [each]))

@@ -207,7 +207,7 @@ def _sum_to_one(chances: Tensor, slack: float) -> bool:
 
 
 def _return_type(head: Head, table: Tensor, slack: float) -> tuple[ReturnType, str]:
-    if head.low >= -slack and head.high <= 1 + slack:
+    if -slack <= head.low < head.high <= 1 + slack:
         return "probs", "since its last steps keep them between 0 and 1"
     if head.has_logarithm and head.high <= slack:
         return "log_probs", "since its last steps take the logarithm of such numbers"

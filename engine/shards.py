@@ -1,7 +1,9 @@
 """Records the small graphs of a data set many at a time, so that a click only slices."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -19,6 +21,12 @@ from .schema import PAIRS, size_of
 from .trace import Trace
 
 _MOST_NODES, _SHARD_NUMBERS = 15_000, 64_000_000
+
+
+@dataclass(frozen=True)
+class Shard:
+    trace: Trace
+    proof: Proof
 
 
 class Shards:
@@ -44,29 +52,36 @@ class Shards:
         numbers = sum(prod(value.shape) for value in first.values if value.varies) * usual
         return max(int(_SHARD_NUMBERS // max(numbers, 1)), 1)
 
-    def proven(self, graphs: list[Any]) -> Trace | None:
-        """One recording of the graphs, if each is sure to get the answer that it gets alone."""
-        sizes, signature = _sizes(graphs), self._first.signature
-        if not self._can_batch or not (proof := self._proof(graphs, sizes)):
-            return None
-        with suppress(GlassgraphError):
-            trace = self._record(graphs)
-            if trace.signature != signature or trace.replayed.opaque:
-                return None
-            for member in proof.unchecked(sizes):
-                agrees = self._is_as_alone(trace, member, graphs[member], mode := Inference())
-                if not proof.stands(sizes[member], mode.signature == signature, agrees):
-                    return None
-            return trace
+    def record(self, graphs: list[Any]) -> Shard | None:
+        """One recording of the graphs, if it is proven that nothing crosses between them."""
+        sizes = _sizes(graphs)
+        if self._can_batch and (proof := self._proof(graphs, sizes)):
+            with suppress(GlassgraphError):
+                trace = self._record(graphs)
+                if trace.signature == self._first.signature and not trace.replayed.opaque:
+                    return Shard(trace, proof)
         return None
+
+    def covers(self, shard: Shard, member: int, graph: Callable[[], Any]) -> bool:
+        """Whether the proof holds for one graph of a shard. The first of each size is run alone as well."""
+        proof, trace = shard.proof, shard.trace
+        if not proof.has_checked(trace.graph.sizes[member]):
+            try:
+                agrees = self._is_as_alone(trace, member, graph(), mode := Inference())
+            except GlassgraphError:
+                return False
+            if not proof.stands(trace.graph.sizes[member], mode.signature == trace.signature, agrees):
+                return False
+        return not proof.refuted
 
     def checked(self, graphs: list[Any]) -> Trace | None:
         """One recording of the graphs, with a proof or else with each graph's outputs checked alone."""
-        if (trace := self.proven(graphs)) or not self._can_batch:
-            return trace
+        if shard := self.record(graphs):
+            covered = (self.covers(shard, at, partial(graphs.__getitem__, at)) for at in range(len(graphs)))
+            return shard.trace if all(covered) else None
         with suppress(GlassgraphError):
-            trace = self._record(graphs)
-            if all(self._is_as_alone(trace, member, graph) for member, graph in enumerate(graphs)):
+            trace = self._record(graphs) if self._can_batch else None
+            if trace and all(self._is_as_alone(trace, member, graph) for member, graph in enumerate(graphs)):
                 return trace
         return None
 

@@ -101,6 +101,19 @@ def test_stock_layers_are_proven(layer):
         )
 
 
+@pytest.mark.parametrize("shift", [0, 1])
+def test_blocks_of_rows_by_relation_are_proven_and_other_arithmetic_on_sizes_is_not(shift):
+    def forward(m, d):
+        source, destination = d.edge_index
+        offers = torch.cat([d.x, d.x.tanh()])[d.relation * (len(d.x) - shift) + source]
+        return gnn.global_add_pool(scatter(offers, destination, 0, len(d.x)), d.batch)
+
+    data = [graph.update({"relation": torch.arange(graph.num_edges) % 2}) for graph in graphs()[:5]]
+    case = gg.Case(Net(forward), data, "graph_regression")
+    same(case.predict_many(range(5)), torch.cat([alone(Net(forward), graph) for graph in data]))
+    assert case.field(0).graph.num_graphs == (1 if shift else 5)
+
+
 def test_a_cache_of_the_models_own_is_fresh_for_each_edit():
     def forward(m, d):
         if m.degrees is None:
