@@ -218,12 +218,12 @@ class Deleter:
 
     def _side_by_side(self, edits: Edits, proof: Proof) -> Tensor | None:
         """None if these copies turn out not to be covered by the proof."""
-        graph, size = self.graph, len(edits)
+        graph, step = self.graph, len(edits)
         if any(
             graph.store(key)[name].layout is torch.strided for key, name in graph.schema.named("adjacency")
         ):
-            size = max(_MOST_DENSE_NODES // len(self.nodes), 1)
-        runs = [self._run(self.editor, edits[start : start + size]) for start in range(0, len(edits), size)]
+            step = max(_MOST_DENSE_NODES // len(self.nodes), 1)
+        runs = [self._run(self.editor, edits[start : start + step]) for start in range(0, len(edits), step)]
         if any(signature != self.field.trace.signature for _, signature in runs):
             return None
         outputs = torch.cat([outputs for outputs, _ in runs])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, overload
 
 import torch
 from torch import Tensor
@@ -18,6 +18,10 @@ def wide_type(dtype: torch.dtype) -> torch.dtype:
     return torch.float32 if is_coarse(dtype) else dtype
 
 
+@overload
+def widened(argument: Tensor) -> Tensor: ...
+@overload
+def widened(argument: Any) -> Any: ...
 def widened(argument: Any) -> Any:
     """A tensor, a number type or a list of those, with 32 bits in place of fewer."""
     if isinstance(argument, list | tuple):

@@ -74,7 +74,7 @@ class Survey:
             self._axes.target(symbol).mark("node")
         elif name in _KNOWN_ROWS and symbol.shape[:1] == (counts.get(_KNOWN_ROWS[name]),):
             axes[0].mark(_KNOWN_ROWS[name])
-        elif "adj" in name and self._is_square(key):
+        elif name in ("adj", "adj_t") and self._is_square(key):
             axes[0].mark("node")
 
     def _is_square(self, key: Key) -> bool:

@@ -226,6 +226,19 @@ def test_a_second_graph_is_no_part_of_the_first():
     same(masked.edge_scores, deleted.edge_scores)
 
 
+def test_a_second_dense_graph_is_asked_about():
+    def paired(_, d):
+        return ((d.adj @ (d.adj @ d.x).tanh()).sum() * (d.adj2 @ (d.adj2 @ d.x2).tanh()).sum()).view(1)
+
+    first, second = (to_dense_adj(ring(chords=(chord,)).edge_index)[0] for chord in ((0, 3), (1, 4)))
+    data = [Data(x=torch.randn(7, 3, requires_grad=True), adj=first, x2=torch.randn(7, 3), adj2=second)]
+    with pytest.raises(gg.GlassgraphError, match="roles="):
+        gg.Case(Net(paired), data, "graph_regression")
+    case = gg.Case(Net(paired), data, "graph_regression", roles={"x2": "constant", "adj2": "constant"})
+    slope = torch.autograd.grad(paired(None, data[0]), data[0].x)[0]
+    same(case.explain(0, "gradient_x_input").node_scores, (slope * data[0].x).sum(1), 1e-3)
+
+
 def test_embedded_integers_can_be_masked_where_values_choose_the_structure():
     def forward(m, d):
         h = m.embed(d.z) * d.keep[:, None] if m.by_hand else m.embed(d.z)
