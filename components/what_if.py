@@ -233,4 +233,5 @@ def _flipped(subject: Subject, originals: Array | None, flip: Flip) -> Any:
     navigation.go(edits=[*subject.view.edits, _edit("cut", _ends(flip.pairs), originals)])
     proof = "No smaller set does." if flip.proven else "The search was greedy, so a smaller set may exist."
     becomes = answer_names(case, before.target, subject.index)[flip.becomes]
-    return note(f"Deleting {_count(len(flip.pairs), 'edge')} makes it {becomes}. {proof}")
+    parallel = " and all parallel ones" if flip.has_parallel_edges else ""
+    return note(f"Deleting {_count(len(flip.pairs), 'edge')}{parallel} makes it {becomes}. {proof}")

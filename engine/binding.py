@@ -80,9 +80,8 @@ class Binding:
         private = copy_model(model, device)
         forward = with_fitting_types(calling.forward or bind_forward(private, sample), private, sample)
         self.runner = Runner(private, forward, calling.output, device, calling.unit)
+        self.runner.empty_caches(sample)
         self.schema = self._survey(others, level, calling.roles)
-        if (self.schema.holds_graph or self.schema.numbers_nodes) and self.runner.empty_caches(sample):
-            self.schema = self._survey(others, level, calling.roles)
         self.has_link_attributes = self._is_links and bool(self.schema.on("link"))
         """Whether the model reads something that is given for each listed link, such as its relation."""
 

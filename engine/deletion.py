@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from ..errors import GlassgraphError
-from .arrays import EMPTY, Array, distinct, to_tensor
+from .arrays import EMPTY, Array, distinct, to_array, to_tensor
 from .editing import Edited, Edits, GraphEditor, Pinned
 from .field import Field, Rim
 from .graph import Graph
@@ -23,9 +23,11 @@ from .inference import Inference, Signature
 from .replay import result_of
 from .schema import PAIRS
 from .taps import Source
+from .trace import Trace
 
 # Copies of a dense adjacency matrix make one matrix, which grows with the square of their nodes.
 _MOST_DENSE_NODES = 512
+_MOST_SLACK = 1e-3
 
 
 def why_no_deletion(graph: Graph, over: str, has_messages: bool) -> str | None:
@@ -259,6 +261,9 @@ class Deleter:
             mode = Inference()
             outputs = self._binding.reader.call(edited.data, span, count, mode=mode)
             signature = mode.signature
+            if self._binding.reader.readout.slack(to_array(outputs)).max(initial=0) > _MOST_SLACK:
+                # The model has rounded a probability close to 1, and its recording has the digits.
+                outputs = self._recorded(editor.assemble(edits)).outputs
         return outputs[to_tensor(rows, outputs.device)].cpu(), signature
 
     @cached_property
@@ -268,12 +273,15 @@ class Deleter:
         levels = {s.attribute.level for s in sources if s.columns is not None or not s.attribute.name}
         return {level for level in ("node", "edge") if level in levels}
 
+    def _recorded(self, edited: Edited) -> Trace:
+        graph = Graph(edited.data, self.graph.schema, len(edited.nodes) if self.graph.is_batch else None)
+        return self._binding.reader.traces(graph)[self.field.trace.node_type]
+
     def _with_blank_embeddings(
         self, editor: GraphEditor, edited: Edited, blank: dict[str, Array]
     ) -> tuple[Tensor, Signature]:
         """Only a recording shows where integers are embedded."""
-        graph = Graph(edited.data, self.graph.schema, len(edited.nodes) if self.graph.is_batch else None)
-        trace = self._binding.reader.traces(graph)[self.field.trace.node_type].replayed
+        trace = self._recorded(edited).replayed
         inputs = {}
         for source in (value.site for value in trace.inputs if value.site.attribute.level in blank):
             level, span = source.attribute.level, source.attribute.span

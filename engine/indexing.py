@@ -165,7 +165,11 @@ class Indexer:
         except GlassgraphError:
             raise
         except Exception as error:
-            raise GlassgraphError(f"The featuriser cannot read the SMILES {which!r}: {error}") from error
+            # RDKit answers a bad SMILES with None, and then fails with pages of C++ signatures.
+            cause = "" if "\n" in str(error) else f": {error}"
+            raise GlassgraphError(
+                f"The featuriser cannot read the SMILES {which!r}{cause}. Check its brackets and elements."
+            ) from error
         if graph is None or not graph.num_nodes:
             raise GlassgraphError(f"{which!r} is not a valid SMILES. Check its brackets, rings and elements.")
         return graph

@@ -75,7 +75,7 @@ class LinearHead:
 def linear_head(trace: Trace) -> LinearHead | str:
     """The states under sum or mean pooling and one linear layer, or else what was found."""
     if trace.level != "graph":
-        return f"a {trace.level} task, which has no pooling"
+        return f"that {trace.level} tasks have no pooling"
     value, maps, averages = trace.root, 0, False
     while not (_pools(value) and value.kind is Kind.SUM):
         varying = [operand for operand in value.operands if operand.varies]

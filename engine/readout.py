@@ -2,20 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Literal, cast, get_args
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..errors import GlassgraphError, unknown
 from ..task import Task
-from . import algebra, pulls
-from .arrays import Array, to_array
+from . import algebra, heads
+from .arrays import Array
 from .bounds import Head
-from .inference import SQUASHES, squashed
+from .inference import squashed
 from .precision import widened
-from .tape import WEIGHT_MAPS, Kind, Value, ordered, rewrite
+from .tape import Kind, Value
 
 ReturnType = Literal["raw", "probs", "log_probs"]
 Labels = Literal["classes", "several", None]
@@ -23,6 +23,8 @@ Labels = Literal["classes", "several", None]
 
 _SLACK = 1e-5
 _TINY = 1e-37
+# Past this logit, a probability in single precision is within a few steps of 1.
+_SATURATED = 14.0
 _WORDS = {"raw": "logits", "probs": "probabilities", "log_probs": "log-probabilities"}
 
 
@@ -61,7 +63,7 @@ class Readout:
         if source is not output or self.return_type == "raw":
             return table
         if self._is_normalised:
-            logarithms = table if self.return_type == "log_probs" else table.clamp(min=_TINY).log()
+            logarithms = table if self.return_type == "log_probs" else _logarithm(table)
             return _centred(logarithms)
         # A probability that was rounded to 1 is taken to be half a step below it.
         most = 1 - torch.finfo(output.dtype).eps / 4
@@ -70,23 +72,25 @@ class Readout:
     def slack(self, logits: Array) -> Array:
         """How far the rounding of a probability can move each of these logits."""
         if not self.converts or self._is_normalised:
-            return logits * 0
-        return to_array(torch.from_numpy(logits).double().exp() * 4 * torch.finfo(torch.float32).eps)
+            return np.zeros_like(logits)
+        steps = np.exp(np.minimum(logits, _SATURATED)) * 4 * np.finfo(np.float32).eps
+        return np.where(logits < _SATURATED, steps, np.inf)
 
     def on_tape(self, table: Value, dtype: torch.dtype) -> Value:
-        """The same on a tape. The head is recomputed in double precision, so that it saturates later."""
+        """The same on a tape, where the head is recomputed so that it does not saturate."""
         if not self.converts:
             return table
-        value = _linearised(table)
+        value, is_log = heads.linearised(table), self.return_type == "log_probs"
         if self._is_normalised:
-            is_log = self.return_type == "log_probs"
-            value = value if is_log else _tangent("log", lambda p: p.clamp(min=_TINY).log(), value)
+            value = value if is_log else heads.tangent("log", _logarithm, value)
             value = algebra.unary(Kind.TANGENT, "centre", _centred, value, value.shape, value.axis)
+        elif not is_log and (rest := heads.complement(value)):
+            value = heads.tangent("logit", lambda p, q: _logarithm(p) - _logarithm(q), value, rest)
         else:
-            value = _tangent(
+            value = heads.tangent(
                 "logit", lambda t: self.probabilities_in(t).clamp(_TINY, 1 - 1e-15).logit(), value
             )
-        return _cast(value, dtype)
+        return heads.cast(value, dtype)
 
     def matches(self, logits: Tensor, output: Tensor) -> bool:
         """Whether the probabilities that would be shown are the model's own."""
@@ -105,48 +109,8 @@ def _centred(logarithms: Tensor) -> Tensor:
     return logarithms - logarithms.mean(-1, keepdim=True)
 
 
-def _tangent(name: str, function: algebra.Function, operand: Value) -> Value:
-    return algebra.pointwise(Kind.TANGENT, name, function, operand)
-
-
-def _cast(value: Value, dtype: torch.dtype) -> Value:
-    if value.tensor is not None:
-        return algebra.constant(value.tensor.to(dtype))
-    return algebra.pointwise(Kind.MOVE, "to", partial(Tensor.to, dtype=dtype), value, pull=pulls.cast)
-
-
-def _linearised(root: Value) -> Value:
-    """The tape with its head in double precision, and with relevance passing that head as a gradient does."""
-
-    def is_in_head(value: Value) -> bool:
-        is_layer = value.name in WEIGHT_MAPS and not any(o.is_coefficient for o in value.operands)
-        return value.varies and value.real and value.site is None and not is_layer
-
-    def earlier(value: Value) -> list[Value]:
-        return [] if value.name in SQUASHES else list(filter(is_in_head, value.operands))
-
-    head = set(ordered(root, earlier))
-
-    def change(old: Value, value: Value) -> Value:
-        if old not in head:
-            return value
-        operands = tuple(
-            new if before in head or not new.real else _cast(new, torch.float64)
-            for before, new in zip(old.operands, value.operands, strict=True)
-        )
-        if value.name == "to":
-            return operands[0] if value.operands[0].real else _cast(value, torch.float64)
-        bends = value.kind in (Kind.ACTIVATION, Kind.OTHER) or (
-            value.kind is Kind.PRODUCT and all(operand.smooth for operand in operands)
-        )
-        value = replace(value, operands=operands)
-        return replace(value, kind=Kind.TANGENT, held=None) if bends else value
-
-    # What the head shares with the layers before it stays as it is for them.
-    before = (value for value in ordered(root) if value.real and value not in head)
-    for shared in head & {operand for value in before for operand in value.operands}:
-        head -= set(ordered(shared))
-    return rewrite(root, change)
+def _logarithm(probabilities: Tensor) -> Tensor:
+    return probabilities.clamp(min=_TINY).log()
 
 
 def read(

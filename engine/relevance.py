@@ -23,6 +23,8 @@ from .sweep import accumulate
 from .tape import WEIGHT_MAPS, Kind
 
 _PASS_THROUGH = Epsilon(0.0)
+# These are zero at zero, but for the sigmoid, which keeps the published identity rule.
+_WITHOUT_OFFSET = frozenset("abs elu gelu leaky_relu prelu relu selu sigmoid silu sqrt tanh".split())
 _BENDS = (Kind.ACTIVATION, Kind.MAXIMUM, Kind.TANGENT)
 
 
@@ -199,7 +201,7 @@ class _Back:
         forward, step = self.forward, link.step
         result = forward.values[step.slot]
         if step.value.kind is Kind.ACTIVATION:
-            return self._close(step.operands[0], slope * result, step)
+            return self._close(step.operands[0], slope * self._less_offset(step, slope, result), step)
         if step.value.kind is Kind.TANGENT:
             return self._along_tangent(link, slope, result)
         if step.value.kind is Kind.MAXIMUM:
@@ -229,6 +231,15 @@ class _Back:
             axis = step.value.axis if step.value.broadcasts else step.value.operand_axes[position]
             self.flow.biases.append(Sink(amount, step, axis))
         return None
+
+    def _less_offset(self, step: Step, slope: Tensor, result: Tensor) -> Tensor:
+        """What an activation gives at zero is a bias. Shared among terms that cancel, it would blow up."""
+        if step.value.name in _WITHOUT_OFFSET or not self.rule.counts_biases:
+            return result
+        first, *rest = step.read(self.forward.values)
+        offset = step.function(torch.zeros_like(first), *rest).nan_to_num(0, 0, 0)
+        self.flow.biases.append(Sink(slope * offset, step, step.value.axis))
+        return result - offset
 
     def _along_tangent(self, link: Link, slope: Tensor, result: Tensor) -> None:
         """Each operand gets itself times the gradient, and what is left over counts as a bias."""

@@ -318,9 +318,29 @@ def _tapped(call: Call, messages: Value, receivers: Array, senders: Array, shape
     return result
 
 
+def _for_each_edge(call: Call, receivers: Array, senders: Array) -> tuple[Array, Array, Array, Array]:
+    """Parallel edges share their matrix entry evenly. Returns each message's ends, entry and fellow count."""
+    graph = call.notebook.graph
+    keys = np.sort(graph.edge_index[0] * graph.num_nodes + graph.edge_index[1])
+    along, against = (
+        keys.searchsorted(wanted, "right") - keys.searchsorted(wanted)
+        for wanted in (senders * graph.num_nodes + receivers, receivers * graph.num_nodes + senders)
+    )
+    counts = np.maximum(
+        np.where(along > 0, along, against) * (call.arguments.get("reduce", "sum") == "sum"), 1
+    )
+    entries = np.arange(len(counts)).repeat(counts)
+    return receivers[entries], senders[entries], entries, counts[entries]
+
+
 def _propagate(call: Call, matrix: Tensor, states: Value) -> Value:
-    pairs, weights = matrix_entries(matrix if matrix.dim() == 2 else matrix.reshape(matrix.shape[-2:]))
-    receivers, senders = to_array(pairs)
+    if matrix.layout is torch.sparse_coo and not matrix.is_coalesced():
+        # It still has an entry for each of several parallel edges.
+        (receivers, senders), weights = to_array(matrix._indices()), matrix._values()
+    else:
+        pairs, weights = matrix_entries(matrix if matrix.dim() == 2 else matrix.reshape(matrix.shape[-2:]))
+        receivers, senders, entries, counts = _for_each_edge(call, *to_array(pairs))
+        weights = widened(weights)[to_tensor(entries, matrix.device)] / to_tensor(counts, matrix.device)
     sent = algebra.gather(states, len(states.shape) - 2, call.notebook.index(senders, states.shape[-2]))
     messages = algebra.multiply(sent, algebra.constant(widened(weights).unsqueeze(1)))
     return _tapped(call, messages, receivers, senders, matrix.shape)
@@ -333,9 +353,11 @@ def _attend(call: Call, weights: Tensor, states: Value) -> Value | None:
         return None
     if not (coefficients := call.value(weights)).is_coefficient or not (entries := _on_edges(call, weights)):
         return None
-    receivers, senders = entries
+    receivers, senders, _, counts = _for_each_edge(call, *entries)
     cells = algebra.reshape(coefficients, (*weights.shape[:-2], count * count, 1))
     picked = algebra.gather(cells, dim, Index(receivers * count + senders, count * count))
+    if (counts > 1).any():
+        picked = algebra.divide(picked, _per_row(call, counts, dim, picked))
     sent = algebra.gather(states, dim, call.notebook.index(senders, count))
     messages = algebra.pointwise(Kind.PRODUCT, "mul", torch.mul, sent, picked, held=1, pull=pulls.multiply)
     others = torch.ones(count, count, dtype=widened(weights).dtype, device=weights.device)

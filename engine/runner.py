@@ -78,30 +78,32 @@ class Runner:
         twin._keeps_state = True
         return twin
 
-    def empty_caches(self, data: Any) -> bool:
-        """Drops each tensor that the model keeps from earlier calls and can compute again from this data."""
-        expected, emptied = self.journal(data)[1], False
-        for module in self.pristine.modules():
-            for name, value in list(vars(module).items()):
-                if name in _OF_EVERY_MODULE or not tensors_within(value):
-                    continue
-                setattr(module, name, type(value)() if isinstance(value, dict) else None)
-                if self._gives(data, expected):
-                    emptied = True
-                else:
-                    setattr(module, name, value)
-        self._renew()
-        return emptied
+    def empty_caches(self, data: Any) -> None:
+        """Drops each tensor that the model keeps from earlier calls and computes again when it is gone."""
+        kept = [
+            (path, module, name, value)
+            for path, module in self.pristine.named_modules()
+            for name, value in vars(module).items()
+            if name not in _OF_EVERY_MODULE and tensors_within(value)
+        ]
+        expected = self._first_call(data)[0] if kept else None
+        for path, module, name, value in kept if expected else ():
+            setattr(module, name, type(value)() if isinstance(value, dict) else None)
+            found, used = self._first_call(data)
+            is_refilled = tensors_within(getattr(used.get_submodule(path), name, None))
+            if not (is_refilled and found and all(map(torch.equal, found, expected or ()))):
+                setattr(module, name, value)
+        if kept:
+            self._renew()
 
-    def _gives(self, data: Any, expected: dict[Any, Tensor]) -> bool:
-        self._renew()
+    def _first_call(self, data: Any) -> tuple[list[Tensor], nn.Module]:
+        """A new copy's outputs, which are none if it fails, and that copy as the call leaves it."""
+        other = Runner(self.pristine, self._forward, self.output, self.device)
+        other._keeps_state = True
         try:
-            found = self.journal(data)[1]
+            return list(other.journal(data)[1].values()), other.model
         except GlassgraphError:
-            return False
-        return found.keys() == expected.keys() and all(
-            torch.equal(found[key], expected[key]) for key in found
-        )
+            return [], other.model
 
     @contextmanager
     def turn(self) -> Iterator[None]:

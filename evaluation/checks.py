@@ -72,7 +72,7 @@ def coverage(over: Over, span: float, rest: dict[str, float]) -> list[Check]:
     """`span` is how far the judged items move the output, and `rest` what each other input then adds."""
     if not rest:
         return []
-    outside = abs(sum(rest.values()))
+    outside = sum(map(abs, rest.values()))
     if not math.isfinite(outside):
         words = f"The model gives NaN without its {' and '.join(rest)}, so their part cannot be measured."
         return [Check("coverage", math.nan, False, words)]

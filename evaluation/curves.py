@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from ..engine.arrays import Array, to_array
+from ..engine.copies import chunks
 from ..engine.field import Field
 from ..engine.graph import Level
 from ..engine.masking import Masker, Over
@@ -127,7 +128,21 @@ class Trial:
                 float(field.explained(masker.run(edges=edges, zeroed=gone + others[:count])))
                 for count in range(len(others) + 1)
             ]
-        return {f"{level} features": outputs[at] - outputs[at + 1] for at, level in enumerate(others)}
+        rest = {f"{level} features": outputs[at] - outputs[at + 1] for at, level in enumerate(others)}
+        if "graph" in others:
+            rest["graph features"] = max(
+                rest["graph features"], self._pull_of_graph_features(masker), key=abs
+            )
+        return rest
+
+    @torch.inference_mode()
+    def _pull_of_graph_features(self, masker: Masker) -> float:
+        """Descriptors can cancel each other, so this is what those that pull one way add together."""
+        field, width = self.field, self.field.trace.columns[1]["graph"]
+        masks = 1 - torch.eye(width, dtype=field.dtype, device=field.device)
+        runs = [masker.outputs(graph_features=masks[chunk]) for chunk in chunks(field, masker.program, width)]
+        falls = float(field.output[0]) - field.explained(torch.cat(runs))
+        return float(max(falls.relu().sum(), (-falls).relu().sum()))
 
     def importance(self, explanation: Explanation) -> Array:
         """A number for each item: the higher, the more it speaks for the prediction."""

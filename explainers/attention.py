@@ -20,7 +20,9 @@ def _attends(trace: Trace) -> str | None:
     if any(map(attention_product, trace.taps)):
         return None
     layers = ", ".join(dict.fromkeys(gate.site.name for gate in trace.taps))
-    return f"needs messages that are weighted by a softmax; found {layers or 'no messages'}"
+    return "needs messages that are weighted by a softmax; " + (
+        f"those of {layers} are not" if layers else "found no messages"
+    )
 
 
 def _head(head: int, weights: Array) -> Array:

@@ -56,7 +56,12 @@ def defaults(task: Task, trace: Trace, example: Example) -> dict[str, dict[str, 
 def _candidates(task: Task, trace: Trace) -> Iterator[Choice]:
     if task.is_about_nodes:
         # Without rows of its own for the field, each deletion would run the model on the whole graph.
-        best = [("lrp", {}), _DELETING if trace.replayed.plan().separable else _MASKING]
+        # A sigmoid is not zero where its sum is, and the epsilon rule divides by that sum.
+        has_sigmoid = any(value.name == "sigmoid" for value in trace.signal)
+        best = [
+            _GAMMA if has_sigmoid else ("lrp", {}),
+            _DELETING if trace.replayed.plan().separable else _MASKING,
+        ]
     elif task.has_probabilities:
         best = [_MASKING, _GAMMA]
     else:

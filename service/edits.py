@@ -31,6 +31,7 @@ KEPT_CASES = 4
 MOST_OFFERED_FEATURES = 5000
 FORMS = "remove:5, cut:3,7, join:3,9, set:NODE,FEATURE,VALUE or smiles:CCO"
 
+_VERBS = {"remove": "Remove", "cut": "Cut", "join": "Add"}
 _building = threading.Lock()
 
 
@@ -135,7 +136,7 @@ def describe_edits(subject: Subject) -> list[str]:
         if verb != "remove":
             joint = " → " if directory.directed else " – "
             names = [joint.join(pair) for pair in zip(names[::2], names[1::2], strict=True)]
-        words.append(f"{'Add' if verb == 'join' else 'Remove'} {', '.join(names)}")
+        words.append(f"{_VERBS[verb]} {', '.join(names)}")
     return words
 
 

@@ -47,10 +47,11 @@ def to_html(scene: Scene, judged: Judged, python: str) -> str:
     add(body, "p", f"Predicted: {prediction.summary(case)}.{truth}")
     if not case.task.picks_class and len(case.class_names) > 1:
         answer, label = whole_answer(case, subject.index)
+        heading = "Labels predicted present" if case.task.has_probabilities else "All outputs"
         add(
             body,
             "p",
-            f"All {case.task.target_noun}s: {answer}." + (f" True: {label}." if label else ""),
+            f"{heading}: {answer}." + (f" True: {label}." if label else ""),
             class_="muted",
         )
     if subject.view.edits:

@@ -27,6 +27,8 @@ MOST_EDGES = 1500
 MOST_CUTS = 25
 SHORTLIST = 60
 
+_TIE = 1e-6
+
 Pair = tuple[int, int]
 
 
@@ -50,6 +52,8 @@ class Flip:
     """The new class, or 1 or 0 for a label."""
     proven: bool
     """Whether every smaller set was tried or, with no pairs, every set."""
+    has_parallel_edges: bool = False
+    """Whether several edges join one of the pairs in the same direction. They go together."""
 
 
 def possible_deletions(directory: Directory) -> list[str]:
@@ -170,7 +174,9 @@ def smallest_flip(index: Index, case: Case, report: Report, target: int | None =
         if not task.picks_class:
             # A label's logit is that of its presence, against 0 for its absence.
             logits = np.pad(logits[:, [before.target]], ((0, 0), (1, 0)))
-        return logits[:, predicted] - np.delete(logits, predicted, axis=1).max(1), logits.argmax(1)
+        leads = logits[:, predicted] - np.delete(logits, predicted, axis=1).max(1)
+        # A tie is no change of class.
+        return leads, np.where(leads < -_TIE, logits.argmax(1), predicted)
 
     chosen: tuple[int, ...] = ()
     tried, shortlist = 0, list(range(count))
@@ -192,5 +198,7 @@ def smallest_flip(index: Index, case: Case, report: Report, target: int | None =
             if winners[leads.argmin()] == predicted:
                 break
             chosen, winner = sets[int(leads.argmin())], int(winners[leads.argmin()])
-        return Flip([deleter.pairs[item] for item in chosen], winner, len(chosen) <= tried + 1)
+        pairs, ends = [deleter.pairs[item] for item in chosen], case.structure(index).edge_index.T
+        is_repeated = any((ends == pair).all(1).sum() > 1 for pair in pairs)
+        return Flip(pairs, winner, len(chosen) <= tried + 1, is_repeated)
     return Flip([], None, tried == count)

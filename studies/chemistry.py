@@ -181,7 +181,8 @@ def _conclude(case: Case, settings: ChemistrySettings, parts: list[list[Entry]])
             note = "For one occurrence: its atoms and the bonds between them." if table == "groups" else ""
             charts.append(Chart("bars", title, table, kind, "relevance", where={"charted": True}, note=note))
     target = _target(case, settings)
-    towards = (case.unit or "the output") if not case.task.has_probabilities else None
+    is_only_value = not case.task.has_probabilities and len(case.class_names) == 1
+    towards = (case.unit or "the output") if is_only_value else None
     towards = towards or repr(case.class_names[target] if isinstance(target, int) else target)
     findings = [f"Relevance for {towards}, by {settings.method}, in {count:,} molecule{'s' * (count != 1)}."]
     if "groups" in tables and not (shown := tables["groups"].query("charted")).empty:

@@ -1,5 +1,7 @@
 """Each input's role comes from what the model does with it."""
 
+import math
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -295,3 +297,32 @@ def test_cam_reads_dense_layers():
     data = Data(x=graph.x, adj=to_dense_adj(graph.edge_index)[0])
     expected = model.conv(data.x, data.adj).relu()[0] @ model.head.weight[0]
     same(gg.Case(model, [data], "graph_regression").explain(0, "cam").node_scores, expected)
+
+
+def test_a_shifted_softplus_passes_relevance_as_one_activation():
+    def forward(m, d, activation=lambda z: F.softplus(z) - math.log(2)):
+        return m.head(activation(m.conv(d.x, d.edge_index)))
+
+    model, data = Net(forward, conv=gnn.GCNConv(3, 16), head=nn.Linear(16, 1)), ring()
+    found = gg.Case(model, data, "node_regression").explain(0, "lrp")
+    data.x.requires_grad_()
+    forward(model, data, lambda z: z * ((F.softplus(z) - math.log(2)) / z).detach())[0, 0].backward()
+    same(spread(found, 7), (data.x * data.x.grad).sum(1), 1e-4)
+
+
+def test_descriptors_that_cancel_still_count_against_a_verdict():
+    model = Net(lambda _, d: (d.x[:, 0].sum() + d.extra[0, 0] - d.extra[0, 1]).view(1))
+    data = ring(12, extra=torch.tensor([[100.0, 100.0]]))
+    case = gg.Case(model, [data], "graph_regression")
+    verdict = case.verdict(case.explain(0, "lrp"))
+    assert verdict.grade == "doubtful" and "more lies in the graph features" in str(verdict)
+
+
+@pytest.mark.parametrize("store", [torch.Tensor.to_dense, lambda matrix: matrix])
+def test_parallel_edges_share_their_entry_of_a_matrix(store):
+    def forward(_, d):
+        return store(torch.sparse_coo_tensor(d.edge_index.flip(0), torch.ones(d.num_edges), (3, 3))) @ d.x
+
+    data = Data(x=torch.tensor([[1.0], [10], [100]]), edge_index=torch.tensor([[0, 1, 0], [2, 2, 2]]))
+    found = gg.Case(Net(forward), data, "node_regression").explain(2, "occlusion", over="edges")
+    same(found.edge_scores, torch.tensor([1.0, 10, 1]))

@@ -205,3 +205,20 @@ def test_links_of_many_graphs():
     same(case.predict_many(case.indices())[:, 0], torch.cat([alone(model, graph) for graph in graphs]))
     unlisted = graphs[1].clone().update({"edge_label_index": torch.tensor([[3], [8]])})
     same(case.predict((1, 3, 8)), alone(model, unlisted))
+
+
+@pytest.mark.parametrize("lead", [10.0, 28.0, 45.0, -45.0])
+def test_a_sure_ensemble_is_explained_as_its_logits_say(lead):
+    model, data = headed(lambda z: (z + lead).sigmoid().mean(1))
+    case = gg.Case(model, data, "node_classification")
+
+    def log_odds(graph):
+        z = model.conv(graph.x, graph.edge_index)[2].double() + lead
+        return (z.sigmoid().mean().log() - (-z).sigmoid().mean().log()).float()
+
+    x = data.x.clone().requires_grad_()
+    slope = torch.autograd.grad(log_odds(Data(x=x, edge_index=data.edge_index)), x)[0]
+    same(case.predict(2)[0], log_odds(data))
+    same(spread(case.explain(2, "lrp", target=1), 7), (slope * x).sum(1), 1e-4)
+    fall = log_odds(data) - log_odds(data.subgraph(torch.arange(7) != 3))
+    same(spread(case.explain(2, "occlusion", target=1, removal="delete"), 7)[3], fall, 1e-4)

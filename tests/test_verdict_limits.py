@@ -71,7 +71,9 @@ def test_it_is_not_faithful_when_most_of_the_change_lies_elsewhere(kind, outside
     case = mixed_case(of_graph=outside) if kind == "graph" else mixed_case(of_edges=outside)
     verdict = case.verdict(case.explain(0, "lrp"))
     [check] = verdict.checks
-    assert check.value == pytest.approx(TOTAL / (TOTAL + abs(outside)), abs=1e-5)
+    # The graph's features add 3 and −2 times `outside`, and what pulls one way counts in full.
+    pull = abs(outside) * (3 if kind == "graph" else 1)
+    assert check.value == pytest.approx(TOTAL / (TOTAL + pull), abs=1e-5)
     assert verdict.grade == ("faithful" if abs(outside) < TOTAL else "doubtful")
     assert (f"more lies in the {kind} features" in str(verdict)) == (abs(outside) > TOTAL)
 
@@ -105,7 +107,7 @@ def test_features_of_the_graph_that_were_not_scored_are_not_covered():
     case = mixed_case(of_graph=90.0)
     explanation = replace(case.explain(0, "occlusion", over="features"), graph_feature_scores=None)
     [check] = case.verdict(explanation).checks
-    assert (check.value, check.passed) == (pytest.approx(TOTAL / (TOTAL + 90), abs=1e-5), False)
+    assert (check.value, check.passed) == (pytest.approx(TOTAL / (TOTAL + 3 * 90), abs=1e-5), False)
 
 
 def test_exports_name_the_features_of_the_graph():

@@ -82,6 +82,8 @@ def _check_gradients(trial, explanation, graph, row):
     def oracle():
         found = {level: scores[:, :0] for level, scores in ours.items()}
         found |= trial.oracle.gradient_x_input(graph, row, trial.direction)
+        if found["node"].isnan().any():
+            raise Undefined("the model has no gradient")
         # A plain number may be a constant or a feature of the graph, but as a feature it must be right.
         # It divides, and LRP holds divisors constant.
         is_scored = "temperature" in graph and ours["graph"].size(1) > found["graph"].size(1)
@@ -195,7 +197,7 @@ def _possible_edits(trial, chance):
         entry = chance.choice(nodes), chance.randrange(graph.x.size(1))
         found["set:{},{},1.5".format(*entry)] = lambda: (edits.with_value(graph, ["x"], entry, 1.5), row)
     pairs = edits.pairs_of(graph) if _stores_edges(recipe) else []
-    undirected = all((b, a) in pairs for a, b in pairs)
+    undirected = sorted(pairs) == sorted((b, a) for a, b in pairs)
 
     def directions(pair):
         return [pair, pair[::-1]] if undirected else [pair]
