@@ -84,7 +84,9 @@ class Runner:
             (path, module, name, value)
             for path, module in self.pristine.named_modules()
             for name, value in vars(module).items()
-            if name not in _OF_EVERY_MODULE and tensors_within(value)
+            # A recurrent layer lists its weights a second time.
+            if name not in _OF_EVERY_MODULE
+            and any(not isinstance(tensor, nn.Parameter) for tensor in tensors_within(value))
         ]
         expected = self._first_call(data)[0] if kept else None
         for path, module, name, value in kept if expected else ():

@@ -159,7 +159,9 @@ def delete_edges(trial, chance):
     paired = "rev_edge_index" in trial.recipe.reads or chance.random() < 0.7
     pairs = edits.pairs_of(trial.graph)
     groups, compared = edge_groups(pairs, paired), list(range(len(pairs)))
-    theirs = [tuple(pair) for pair in trial.case.structure(trial.index).edge_index.T.tolist()]
+    # The edges that the model builds come after the data's own.
+    structure = trial.case.structure(trial.index)
+    theirs = [tuple(pair) for pair in structure.edge_index.T.tolist()[: structure.num_stored_edges]]
     columns = compared
     if edits.matrix_name(trial.graph):
         # A matrix's entries have no order, and its diagonal need not count as edges.
