@@ -131,7 +131,7 @@ def read(
             raise GlassgraphError(f"A regression returns values, so it cannot have return_type={given!r}.")
         return Readout(task)
     table, head = widened(output).reshape(rows, columns), Head.of(value)
-    slack = _SLACK + 4 * torch.finfo(output.dtype).eps
+    slack = 2 * _SLACK + 2 * torch.finfo(output.dtype).eps
     if given != "raw" and (given or head.may_be_probability) and not squashed(output):
         table = torch.cat([table, *(each.to(table) for each in more())])
     return_type, reason = (given, "as `return_type` says") if given else _return_type(head, table, slack)
@@ -150,7 +150,8 @@ def read(
     if task.kind == "multiclass":
         # Probabilities that are clamped well above zero no longer add up to one.
         is_clamped = return_type == "probs" and head.low * columns > 5 * _SLACK
-        if is_clamped or (found and "sigmoid" in found.name) or not _sum_to_one(chances, slack):
+        is_independent = "sigmoid" in found.name if found else labels(columns) == "several"
+        if is_clamped or is_independent or not _sum_to_one(chances, slack):
             if found and "softmax" in found.name:
                 raise GlassgraphError(
                     "The model ends in a softmax that does not run over the classes, so its outputs are no "
@@ -166,7 +167,7 @@ def read(
 
 
 def _sum_to_one(chances: Tensor, slack: float) -> bool:
-    is_off = ((chances.sum(1) - 1).abs() > 2 * slack) | (chances < 0).any(1)
+    is_off = ((chances.sum(1) - 1).abs() > slack) | (chances < 0).any(1)
     return chances.size(1) > 1 and not bool(is_off.any()) and not bool(chances.isnan().all())
 
 

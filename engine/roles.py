@@ -206,7 +206,14 @@ class Survey:
             if key[1] == "x":
                 return False
             raise _ambiguous(key[1], "adjacency", "node_feature")
-        return "node" in columns or (self._inputs[key].is_sparse and key[1] != "x" and FIXED not in columns)
+        if columns or key[1] in _KNOWN_ROWS:
+            return "node" in columns
+        if key[1] == "adj" or self._inputs[key].is_sparse:
+            return True
+        # Three nodes in three dimensions are square too.
+        if "node" in self._axes.of(self._inputs[key])[0].labels and self._inputs[key].shape[0] > 3:
+            raise _ambiguous(key[1], "adjacency", "node_feature", "constant")
+        return False
 
     def _is_adjacency(self, key: Key) -> bool:
         """Distances between all pairs, or the lengths of shortest paths, are not edges."""

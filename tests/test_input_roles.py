@@ -147,6 +147,15 @@ def test_an_adjacency_matrix_is_structure(forward, store):
     same(edited.predict(index)[0], output(graph.x, joined))
 
 
+def test_a_matrix_is_still_structure_after_the_nodes_were_taken_apart():
+    graph = ring()
+    matrix = to_dense_adj(graph.edge_index)[0]
+    model = Net(lambda _, d: d[next(name for name in ("adj", "own") if name in d)] @ torch.stack(list(d.x)))
+    assert roles(gg.Case(model, Data(x=graph.x, adj=matrix), "node_regression"))["adj"] == "adjacency"
+    with pytest.raises(gg.GlassgraphError, match='"own": "adjacency"'):
+        gg.Case(model, Data(x=graph.x, own=matrix), "node_regression")
+
+
 def test_masking_an_edge_reaches_every_use_of_the_matrix():
     def pooled(m, d):
         x, adj, _, _ = gnn.dense_diff_pool(m.embed(d.x, d.adj), d.adj, m.assign(d.x, d.adj))

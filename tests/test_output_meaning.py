@@ -222,3 +222,11 @@ def test_a_sure_ensemble_is_explained_as_its_logits_say(lead):
     same(spread(case.explain(2, "lrp", target=1), 7), (slope * x).sum(1), 1e-4)
     fall = log_odds(data) - log_odds(data.subgraph(torch.arange(7) != 3))
     same(spread(case.explain(2, "occlusion", target=1, removal="delete"), 7)[3], fall, 1e-4)
+
+
+def test_coarse_probabilities_that_nearly_add_up_to_one_are_still_independent():
+    model = Net(lambda _, d: 1 / (1 + (-d.x).exp()))
+    data = Data(x=torch.tensor([[0.58, 0.2, 0.27]]).logit().repeat(2, 1).bfloat16())
+    case = gg.Case(model, data, "node_classification")
+    same(case.probabilities(0), model(data)[0].float(), 5e-3)
+    assert case.task.kind == "multilabel"
