@@ -286,7 +286,7 @@ def renumber(trial, chance):
     except Wrong:
         # An exact tie, as among zeros that are sorted, goes to the node with the lower number.
         own = trial.node_scores(method, trial.graph, trial.row)[nodes]
-        if trial.differs(trial.node_scores(method, graph, row), own, scale=0.0).any():
+        if trial.differs(trial.node_scores(method, graph, row), own).any() or trial.oracle.sorts_a_tie(graph):
             raise Undefined("the model itself depends on the numbering") from None
         raise
 

@@ -96,6 +96,19 @@ class Oracle:
             hooks.callback(setattr, self, "_unedited", known)
             yield
 
+    @torch.no_grad()
+    def sorts_a_tie(self, graph):
+        """Whether sort pooling meets equal keys. Saturated nodes have no gradient that would show it."""
+        keys = []
+        with ExitStack() as hooks:
+            for module in self.model.modules():
+                if isinstance(module, pyg.SortAggregation):
+                    hooks.enter_context(
+                        module.register_forward_pre_hook(lambda _, x: keys.append(x[0][:, -1]))
+                    )
+            self.outputs(graph)
+        return any(len(key.unique()) < len(key) for key in keys)
+
     def _ones(self, graph, level):
         """A factor for each feature of a level, as rows × columns."""
         factors = {}
