@@ -330,9 +330,7 @@ class Case:
             ):
                 method.require(field.trace)
                 scores = method.run(field, settings)
-                if not (scores.field or field).is_checked:
-                    with torch.no_grad():
-                        field.checked(field.program().run())
+                method.check(scores.field or field)
                 found = explanations(field, scores, method.name, dict(settings))
                 results.update(zip(positions, found, strict=True))
         return [results[position] for position in range(len(indices))]

@@ -26,6 +26,7 @@ class RandomSettings(MethodSettings):
     random=True,
     agnostic=True,
     perturbs=False,
+    replays=False,
 )
 def random(field: Field, settings: RandomSettings) -> Scores:
     generator = np.random.default_rng([settings.seed, *repr(field.questions[0].index).encode()])
@@ -44,6 +45,7 @@ def random(field: Field, settings: RandomSettings) -> Scores:
     cost="instant",
     agnostic=True,
     perturbs=False,
+    replays=False,
     takes_many=True,
 )
 def structure(field: Field, _: MethodSettings) -> Scores:

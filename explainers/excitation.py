@@ -52,7 +52,9 @@ def _excite(field: Field, direction: Tensor) -> Scores:
             hidden.add(step.value)
             stops.append(step)
     watched = [*plan.scored, *(step.slot for step in stops)]
-    flow = RelevancePass(program, Excitation()).flow(direction, watched, stops=stops, normalised=True)
+    forward = RelevancePass(program, Excitation())
+    field.checked(forward.outputs)
+    flow = forward.flow(direction, watched, stops=stops, normalised=True)
     scores = Scores()
     add_scored(scores, field, program, [to_array(flow.passing[slot]) for slot in plan.scored])
     if stops:

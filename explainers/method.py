@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar
 
+import torch
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic import Field as setting
 
@@ -50,6 +51,8 @@ class Method:
     """Whether it runs the model on changed inputs."""
     takes_many: bool = False
     """Whether `run` can be given a field of many targets."""
+    replays: bool = True
+    """False if its scores do not come from running the model on the field, so that no run can go wrong."""
 
     def obstacle(self, trace: Trace) -> str | None:
         trace = trace.replayed if self.perturbs else trace
@@ -60,6 +63,18 @@ class Method:
     def require(self, trace: Trace) -> None:
         if reason := self.obstacle(trace):
             raise GlassgraphError(f"{self.name} {reason}. See which methods apply with `case.methods()`.")
+
+    def check(self, field: Field) -> None:
+        """Checks the field's output, unless the method has. One that replays nothing is checked once."""
+
+        def replay() -> None:
+            with torch.no_grad():
+                field.checked(field.program().run())
+
+        if not self.replays:
+            field.trace.remember(Method.check, replay)
+        elif not field.is_checked:
+            replay()
 
     def configure(self, given: Mapping[str, Any]) -> MethodSettings:
         return configured(self.name, self.settings, given)

@@ -121,6 +121,7 @@ def _train(field: Field, settings: PgSettings) -> list[Tensor]:
     paper="Luo et al. 2020",
     meaning="The probability of keeping each edge, from a network trained over the data set.",
     settings=PgSettings,
+    replays=False,
     signed=False,
     unit="mask",
     cost="optimised",
